@@ -18,8 +18,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from steinerscale.cli import app
-from steinerscale.protocols.base import ProtocolSpec
-from steinerscale.registry import ENGINES, PROTOCOLS
+from steinerscale.engines.base import ENGINES
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
 from steinerscale.scoring.spec import GraderSpec, ScorerSpec, VerifierSpec
 from steinerscale.spec_types import ModelSpec, Spec
 from steinerscale.study.slurm import SlurmSpec

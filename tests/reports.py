@@ -6,8 +6,8 @@ from synthetic import team
 from typer.testing import CliRunner
 
 from steinerscale import analyze
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.cli import app
-from steinerscale.registry import ANALYSES
 from steinerscale.reporting.text.overview import Overview
 
 VOTING_TASK = '../<img src=x onerror="document.title=1">'

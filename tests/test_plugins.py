@@ -11,8 +11,9 @@ from support import cli
 
 import steinerscale
 from steinerscale import plugin_loading
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.plugins import PluginError, load_plugins, unload_plugins
-from steinerscale.registry import ANALYSES, Registry
+from steinerscale.registry import Registry
 from steinerscale.running.job import run_study
 from steinerscale.study import load_study
 
@@ -155,7 +156,7 @@ def test_a_class_in_a_notebook_works_but_cannot_be_recorded():
 
 def test_a_built_in_name_is_refused(tmp_path):
     (file := tmp_path / "mine.py").write_text(
-        "from steinerscale.registry import ANALYSES\n@ANALYSES.register\nclass Mine:\n    name = 'scaling'\n"
+        "from steinerscale.plugins import ANALYSES\n@ANALYSES.register\nclass Mine:\n    name = 'scaling'\n"
     )
     with pytest.raises(PluginError, match=r"mine cannot replace the built-in .* 'scaling'"):
         load_plugins(file)

@@ -42,7 +42,7 @@ import pandas as pd
 from scipy.special import gammaln, ndtr, xlogy
 
 import steinerscale
-from steinerscale.registry import ANALYSES
+from steinerscale.analysis.interfaces import ANALYSES
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from synthetic import SyntheticLog, team

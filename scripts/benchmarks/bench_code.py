@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from steinerscale.grading.regrading import grade_stored
+from steinerscale.regrading import grade_stored
 from steinerscale.scoring.base import Case
 from steinerscale.scoring.code import HiddenTests
 from steinerscale.tasks import load_task

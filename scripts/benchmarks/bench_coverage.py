@@ -36,8 +36,8 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import read_cells
 from steinerscale.analysis.cell.replies import Stage
 from steinerscale.analysis.cell.task import Options, Task
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.logs.reading import Log
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.bootstrap import RunningMean
 from steinerscale.stats.intervals import intervals
 

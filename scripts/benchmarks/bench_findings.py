@@ -28,7 +28,7 @@ from scipy.special import betaincinv
 
 from steinerscale import analyze
 from steinerscale.analysis.cell import cell
-from steinerscale.registry import ANALYSES
+from steinerscale.analysis.interfaces import ANALYSES
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from synthetic import SyntheticLog, condition, team

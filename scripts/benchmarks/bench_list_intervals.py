@@ -18,8 +18,8 @@ from bench_coverage import Recorder, measure, taken
 import steinerscale
 from steinerscale.analysis.cell.cell import read_cells
 from steinerscale.analysis.cell.task import Options, Task
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.logs.reading import Log
-from steinerscale.registry import ANALYSES
 
 POPULATION = 2000
 METRICS = ("coverage", "ideal_coverage", "process_loss", "unmatched", "coverage_limit", "overlap", "coverage_gain")

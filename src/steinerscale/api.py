@@ -120,7 +120,7 @@ def score(
     """
     from steinerscale.running.blocks import Shard
     from steinerscale.running.outcome import scoring_summary
-    from steinerscale.scoring.command import ScoreOptions, score_log
+    from steinerscale.running.score_command import ScoreOptions, score_log
     from steinerscale.study.loading import load_options
 
     load_plugins(plugins)
@@ -250,8 +250,8 @@ def forecast(
     from steinerscale.analysis.tables.forecast import Question, forecast_log
     from steinerscale.reporting.csv_files import csv_bytes
     from steinerscale.reporting.folder import check_folder
+    from steinerscale.reporting.next_pilot import next_pilot_lines, next_pilots
     from steinerscale.reporting.text.forecast import forecast_lines
-    from steinerscale.running.plan.next_pilot import next_pilot_lines, next_pilots
 
     question = Question(n, tolerance, difference)
     options = Options(seed=seed, level=level, clip=math.inf if clip is None else clip, subset=subset)
@@ -325,7 +325,8 @@ def show(
 
 def regrade(logs: PathLike, *, plugins: PluginNames = ()) -> Result:
     """Apply the current graders to a log's stored text. New grades go beside the raw rows."""
-    from steinerscale.grading import GRADER_VERSION, regrading
+    from steinerscale import regrading
+    from steinerscale.grading import GRADER_VERSION
 
     load_plugins(plugins)
     done = regrading.regrade(logs)
@@ -349,9 +350,9 @@ def set_hidden(
     conditions: Sequence[str] = (),
 ) -> Result:
     """Take runs, studies or cells out of the results, or bring them back. With none named, list what can be."""
-    from steinerscale.grading.regrading import update_grades
     from steinerscale.logs import hiding
     from steinerscale.logs.reading import open_with_runs
+    from steinerscale.regrading import update_grades
 
     root, by_label = Path(logs), tasks or teams or conditions
     if sum(map(bool, (runs, jobs, studies, by_label))) > 1:

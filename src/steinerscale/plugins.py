@@ -3,34 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from steinerscale.core import (
-    Aggregator,
-    Analysis,
-    EngineBackend,
-    Item,
-    Question,
-    Said,
-    SimulatedDraw,
-    Step,
-    TaskType,
-    TurnPlan,
-    TurnState,
-    View,
-    Words,
-)
-from steinerscale.engines.base import Engine, Failure, ModelSource, Reply, Request, Tokenizer
+from steinerscale.analysis.interfaces import AGGREGATORS, ANALYSES, Aggregator, Analysis, TaskType, Words
+from steinerscale.core import Item, Question, Said, SimulatedDraw, Step, TurnPlan, TurnState, View
+from steinerscale.engines.base import ENGINES, Engine, EngineBackend, Failure, ModelSource, Reply, Request, Tokenizer
 from steinerscale.engines.guarded import SequentialEngine
 from steinerscale.engines.options import EngineOptions
 from steinerscale.errors import CannotAggregate, PluginError, SteinerscaleError
 from steinerscale.grading import AnswerKind
-from steinerscale.grading.kinds.base import Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, Rubric
 from steinerscale.grading.result import Form, Reading, Verdict
 from steinerscale.plugin_loading import load_plugins, unload_plugins
-from steinerscale.protocols.base import ProtocolSpec
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
 from steinerscale.protocols.debate import Debate
 from steinerscale.protocols.judge import Judge
 from steinerscale.protocols.relay import Relay
-from steinerscale.registry import AGGREGATORS, ANALYSES, ANSWER_KINDS, ENGINES, PROTOCOLS, REPORT_SECTIONS, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 
 if TYPE_CHECKING:
     from steinerscale import stats
@@ -39,7 +26,7 @@ if TYPE_CHECKING:
     from steinerscale.analysis.number_format import format_estimate
     from steinerscale.analysis.results import CELL, Column, Table
     from steinerscale.reporting.charts import Plot, series
-    from steinerscale.reporting.section import FigureSpec, Headline, ReportSection
+    from steinerscale.reporting.section import REPORT_SECTIONS, FigureSpec, Headline, ReportSection
 
 __all__ = [
     "AGGREGATORS",
@@ -106,6 +93,7 @@ _ON_FIRST_USE = {
     "Column": "analysis.results",
     "Table": "analysis.results",
     "format_estimate": "analysis.number_format",
+    "REPORT_SECTIONS": "reporting.section",
     "FigureSpec": "reporting.section",
     "Plot": "reporting.charts",
     "series": "reporting.charts",

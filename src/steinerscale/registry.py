@@ -6,16 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from steinerscale.errors import PluginError, SteinerscaleError, suggest
 from steinerscale.plugin_loading import Plugin, load_plugins, plugin_errors, record_registration, registrations
-
-if TYPE_CHECKING:
-    from steinerscale.core import Aggregator, Analysis, EngineBackend, TaskType
-    from steinerscale.grading import AnswerKind
-    from steinerscale.protocols.base import ProtocolSpec
-    from steinerscale.reporting.section import ReportSection
 
 T = TypeVar("T")
 Registered = TypeVar("Registered")
@@ -88,24 +82,10 @@ class Registry(Mapping[str, T], Generic[T]):
         return self._found
 
 
-def _modules_in(package: str) -> list[str]:
+def modules_in(package: str) -> list[str]:
     folder = Path(__file__).parent.joinpath(*package.split("."))
-    return [f"{package}.{each.name}" for each in pkgutil.iter_modules([str(folder)])]
+    return [f"{package}.{module.name}" for module in pkgutil.iter_modules([str(folder)])]
 
 
-ANALYSES: Registry["Analysis"] = Registry("analysis", _modules_in("analysis.tables"))
-REPORT_SECTIONS: Registry["ReportSection"] = Registry("report section", _modules_in("reporting.sections"))
-PROTOCOLS: Registry["ProtocolSpec"] = Registry("protocol", _modules_in("protocols"))
-ANSWER_KINDS: Registry["AnswerKind"] = Registry(
-    "answer kind",
-    [
-        f"grading.kinds.{name}"
-        for name in ("numeric.number", "math.kind", "choice", "text", "numeric.estimate", "lists", "code")
-    ],
-)
-TASK_TYPES: Registry["TaskType"] = Registry("task type", _modules_in("analysis.task_types"))
-AGGREGATORS: Registry["Aggregator"] = Registry("aggregator", ["analysis.aggregators"])
-ENGINES: "Registry[EngineBackend]" = Registry(
-    "engine",
-    [f"engines.{name}" for name in ("local.backend", "vllm", "transformers", "server", "function", "simulated")],
-)
+TASK_TYPES: Registry[Any] = Registry("task type", modules_in("analysis.task_types"))
+"""Each other registry stands beside its interface. This one is needed below the analysis, to check a kind of answer."""

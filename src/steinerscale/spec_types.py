@@ -5,10 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from steinerscale.engines.base import asks_random_weights
+from steinerscale.engines.base import ENGINES, asks_random_weights
 from steinerscale.errors import suggest
 from steinerscale.prices import Price
-from steinerscale.registry import ENGINES
 from steinerscale.settings import NO_LIMIT
 from steinerscale.yaml_document import guess_types
 

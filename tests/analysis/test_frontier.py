@@ -9,9 +9,9 @@ from support import cli
 from synthetic import SyntheticLog, Votes, condition, team
 
 from steinerscale import analyze, compare, read_logs
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.scopes import where
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.choosing import on_frontier
 
 PRICES = {"small": {"input": 1, "output": 4}, "large": {"input": 5, "output": 20}}

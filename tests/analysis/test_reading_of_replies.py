@@ -8,8 +8,8 @@ import pytest
 from support import steinerscale
 
 from steinerscale import analyze
-from steinerscale.grading.regrading import regrade
 from steinerscale.ingest import import_file
+from steinerscale.regrading import regrade
 
 
 def imported(folder, responses, **columns):

@@ -4,8 +4,8 @@ import numpy as np
 from synthetic import SyntheticLog
 
 from steinerscale import analyze, stats
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.spill import Spill
-from steinerscale.registry import ANALYSES
 
 
 def test_statistics_come_back_whole_and_in_order():

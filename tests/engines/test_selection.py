@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from steinerscale.engines import ModelSource, Sampling, check_engine, choose_engine, selection
+from steinerscale.engines.base import ENGINES
 from steinerscale.engines.vllm.engine import model_length, root_cause
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 
 
 def test_importing_loads_no_model_library():

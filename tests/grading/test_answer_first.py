@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scraps import GRADERS, PIECES
 from studies import run
 
-from steinerscale import read_logs
+from steinerscale import read_logs, regrading
 from steinerscale.engines.base import Reply
-from steinerscale.grading import grade, opening_settles, opening_span, regrading
+from steinerscale.grading import grade, opening_settles, opening_span
 from steinerscale.protocols.prompt_templates import Template, built_in_templates, load_template
 from steinerscale.running.scheduler import Scheduler
 

@@ -8,7 +8,7 @@ from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import grade
 from steinerscale.grading.kinds.code import NO_PROGRAM, as_asked, given_code, parse
-from steinerscale.grading.regrading import grade_stored
+from steinerscale.regrading import grade_stored
 
 STUB = '''from typing import List
 

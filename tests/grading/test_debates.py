@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from studies import run
 
-from steinerscale import import_file, read_logs
-from steinerscale.grading import Transcript, grade, regrading
+from steinerscale import import_file, read_logs, regrading
+from steinerscale.grading import Transcript, grade
 from steinerscale.running.scheduler import Scheduler
 
 OWN = [

@@ -9,8 +9,8 @@ from studies import DEFAULTS, run
 
 from steinerscale import analyze, grade, import_file, read_logs
 from steinerscale.errors import PluginError, SteinerscaleError
-from steinerscale.grading.regrading import regrade
 from steinerscale.plugins import ANSWER_KINDS, Question, load_plugins, unload_plugins
+from steinerscale.regrading import regrade
 
 EXAMPLE = Path(__file__).parents[2] / "examples/partial_credit"
 JACCARD = "return len(given & wanted) / len(given | wanted)"

@@ -4,7 +4,7 @@ import pytest
 
 from steinerscale import grade
 from steinerscale.core import Item
-from steinerscale.grading.regrading import grade_stored
+from steinerscale.regrading import grade_stored
 
 EGGS = "She eats 3 eggs a day. How many dozens of eggs will she eat in 4 weeks?"
 

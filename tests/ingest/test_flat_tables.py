@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from steinerscale import SteinerscaleError, analyze, read_logs
+from steinerscale import SteinerscaleError, analyze, read_logs, regrading
 from steinerscale.cli import app
 from steinerscale.core import Item
-from steinerscale.grading import regrading
 from steinerscale.ingest import import_file
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log

@@ -8,11 +8,10 @@ import pytest
 from studies import run, simulated
 from support import steinerscale
 
-from steinerscale import SteinerscaleError, read_logs
-from steinerscale.grading import regrading
-from steinerscale.grading.regrading import regrade
+from steinerscale import SteinerscaleError, read_logs, regrading
 from steinerscale.ingest import import_file
 from steinerscale.logs.reading import Log
+from steinerscale.regrading import regrade
 from steinerscale.running import rows
 
 WIDE = {

@@ -11,9 +11,8 @@ from studies import run, simulated
 from support import ROOT
 
 import steinerscale
-from steinerscale import SteinerscaleError, analyze, read_logs
+from steinerscale import SteinerscaleError, analyze, read_logs, regrading
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
-from steinerscale.grading import regrading
 from steinerscale.logs.reading import Log
 from steinerscale.logs.upgrade import with_meaning
 from steinerscale.plugins import PROTOCOLS, unload_plugins

@@ -7,9 +7,8 @@ import pytest
 from studies import run, simulated, write_study
 from support import ROOT, cli
 
-from steinerscale import SteinerscaleError, analyze, read_logs
+from steinerscale import SteinerscaleError, analyze, read_logs, regrading
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
-from steinerscale.grading import regrading
 from steinerscale.logs.reading import Log
 from steinerscale.plugins import unload_plugins
 from steinerscale.running.job import run_study

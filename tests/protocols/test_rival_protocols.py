@@ -8,9 +8,8 @@ import pytest
 from studies import run, simulated, write_study
 from support import cli
 
-from steinerscale import SteinerscaleError, analyze, read_logs
+from steinerscale import SteinerscaleError, analyze, read_logs, regrading
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
-from steinerscale.grading import regrading
 from steinerscale.logs.reading import Log
 from steinerscale.running.plan.plan import make_plan
 from steinerscale.running.status import read_status

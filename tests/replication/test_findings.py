@@ -7,8 +7,8 @@ from scipy.stats import norm
 from synthetic import Estimates, SyntheticLog, Votes, condition, rows, team
 
 from steinerscale import run
-from steinerscale.replication.findings import FINDINGS
-from steinerscale.replication.verdicts import Band, Decision, Evidence, Judged, Measure
+from steinerscale.analysis.replication.findings import FINDINGS
+from steinerscale.analysis.replication.verdicts import Band, Decision, Evidence, Judged, Measure
 from steinerscale.stats import Estimate
 
 ITEMS = 1500

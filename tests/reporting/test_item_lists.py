@@ -13,11 +13,11 @@ from studies import run, simulated, write_task
 from synthetic import Estimates, SyntheticLog, Votes, condition, row, value
 
 from steinerscale.analysis.cell.task import Options
+from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.pipeline import analyze_log
 from steinerscale.analysis.transcripts.rules import RULES
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
-from steinerscale.registry import ANALYSES
 from steinerscale.reporting import cases
 from steinerscale.reporting.cases import share_out
 

@@ -14,12 +14,12 @@ from steinerscale.analysis.comparison import compare
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.cli import app
 from steinerscale.core import KINDS
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import read_runs
 from steinerscale.protocols import prompt_templates as prompts
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.protocols.wording import wording
-from steinerscale.registry import ANSWER_KINDS
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_queued, run_study
 from steinerscale.running.prepare.grid import build_grid

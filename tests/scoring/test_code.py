@@ -7,7 +7,7 @@ import pytest
 from support import require
 
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.regrading import grade_stored
+from steinerscale.regrading import grade_stored
 from steinerscale.scoring.base import Case
 from steinerscale.scoring.code import HiddenTests, Outputs, VisibleTests
 from steinerscale.scoring.visible_tests import visible_tests

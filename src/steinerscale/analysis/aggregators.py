@@ -10,9 +10,8 @@ from steinerscale.analysis.cell.members import Ballots, Members
 from steinerscale.analysis.cell.pool import Pool, subset_count
 from steinerscale.analysis.cell.replies import Replies
 from steinerscale.analysis.cell.selected import PoolAggregator, PoolScores
-from steinerscale.core import Aggregator
+from steinerscale.analysis.interfaces import AGGREGATORS, Aggregator
 from steinerscale.errors import CannotAggregate
-from steinerscale.registry import AGGREGATORS
 from steinerscale.stats.arrays import Bools, Floats, ratio, total
 from steinerscale.stats.weighted_voting import running_mean, running_vote, weighted_winners
 

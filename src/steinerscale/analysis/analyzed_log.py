@@ -14,7 +14,7 @@ from steinerscale.analysis.unfinished import MARK, UNFINISHED, mark
 from steinerscale.settings import Setting
 
 if TYPE_CHECKING:
-    from steinerscale.replication.verdicts import Judged
+    from steinerscale.analysis.replication.verdicts import Judged
 
 DERIVED_TABLES = ("findings", "findings_evidence", "omitted")
 """Made from the other tables, when one of them is first asked for."""
@@ -50,13 +50,13 @@ class AnalyzedLog(Tables):
 
     @cached_property
     def verdicts(self) -> list["Judged"]:
-        from steinerscale.replication.findings import judge_findings  # That package is built on this one.
+        from steinerscale.analysis.replication.findings import judge_findings  # That package is built on this one.
 
         return judge_findings(self.scopes)
 
     @cached_property
     def _derived(self) -> dict[str, pd.DataFrame]:
-        from steinerscale.replication.verdicts import findings_tables
+        from steinerscale.analysis.replication.verdicts import findings_tables
 
         tables = findings_tables(self.verdicts)
         if UNFINISHED.name in self:

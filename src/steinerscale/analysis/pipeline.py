@@ -12,20 +12,19 @@ from steinerscale.analysis.categories import check_categories
 from steinerscale.analysis.cell.cell import Cell, cells_of
 from steinerscale.analysis.cell.replies import read_ahead
 from steinerscale.analysis.cell.task import Options, Task, as_labels, known_labels, select
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import Table
 from steinerscale.analysis.spill import Spill
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.tables import health
 from steinerscale.analysis.transcripts.case_lists import Breakdown, breakdowns
 from steinerscale.analysis.unfinished import UNFINISHED, Progress
-from steinerscale.core import Analysis
 from steinerscale.errors import PluginError, SteinerscaleError
 from steinerscale.grading import GRADER_VERSION
 from steinerscale.logs.current_cells import reported
 from steinerscale.logs.reading import Log
 from steinerscale.parallel import Forks
 from steinerscale.plugin_loading import PluginNames, load_plugins
-from steinerscale.registry import ANALYSES
 from steinerscale.settings import Setting
 
 

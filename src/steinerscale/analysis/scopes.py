@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from steinerscale.analysis.cell.task import known_labels
+from steinerscale.analysis.interfaces import TaskType
 from steinerscale.analysis.number_format import estimate_of
-from steinerscale.core import TaskType
 from steinerscale.registry import TASK_TYPES
 from steinerscale.settings import ProtocolSetting, Setting
 from steinerscale.stats import Estimate

@@ -4,12 +4,34 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol
 
-from steinerscale.core import NEUTRAL_SAMPLING, Ability, Item, Message, ScorerRole
+from pydantic import BaseModel
+
+from steinerscale.core import NEUTRAL_SAMPLING, Item, Message, ScorerRole
 from steinerscale.engines.early_stop import EarlyStop
 from steinerscale.functions import UserFunction
+from steinerscale.registry import Registry
 
+Ability = Literal[
+    "enforce_format",
+    "logprobs",
+    "adapter",
+    "quantization",
+    "tensor_parallel",
+    "reasoning_effort",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "stop",
+    "reward_model",
+    "no_temperature",
+    "continue_replies",
+]
+"""A study's key that an engine honours. The last two are `temperature: none`, and stopping a reply early to go on from
+there later."""
 FinishReason = Literal["stop", "length", "needed"]
 """The model ended the reply, it reached `max_tokens`, or its `EarlyStop` ended it."""
 PARALLEL_OPTIONS = ("pipeline_parallel_size", "prefill_context_parallel_size")
@@ -288,3 +310,67 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Drop unanswered requests and end every thread and process that the engine started."""
+
+
+class EngineBackend(Protocol):
+    """What an engine can do, and how it is started. A subclass needs only `name` and `start`."""
+
+    name: str
+    Options: type[BaseModel] | None = None
+    """The pydantic model of its `options`."""
+    abilities: tuple[Ability, ...] = ()
+    loads_weights: bool = False
+    """Whether a model needs this node's memory. It then runs in a process of its own on each GPU or group of GPUs."""
+    simulated: bool = False
+    """Whether its replies come from no model, so that results must be marked."""
+    meters_cost: bool = False
+    """Whether it holds its own retries and trials to `source.budget`. Otherwise the run meters what it submits."""
+    libraries: tuple[str, ...] = ()
+    """The modules that must be installed."""
+    environment: Mapping[str, str] = MappingProxyType({})
+    """Default variables for its worker processes."""
+
+    def start(self, source: ModelSource, options: Any, longest: int) -> Engine:
+        """Load a model, with room for `longest` tokens of prompt and reply. `options` is an `Options`."""
+
+    def pin(self, id: str, revision: str | None) -> str | None:
+        """The exact version of a model or adapter. It becomes `source.commit`, and a part of the cell's id."""
+        return None
+
+    def shaping_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that change replies, and so make a new cell."""
+        return dict(options)
+
+    def tokenizer(self, source: ModelSource) -> Tokenizer | None:
+        """What counts and cuts the model's text, without its weights. With None, lengths are estimated high."""
+        return None
+
+    def fetch(self, source: ModelSource) -> str:
+        """Download what a run without a network needs, and say where it is."""
+        return "nothing to download"
+
+    def check(self, source: ModelSource, options: Any) -> None:
+        """Raise `SteinerscaleError` for settings that cannot work. Called before anything is loaded or queued."""
+        return
+
+    def has_temperature(self, source: ModelSource) -> bool:
+        """False for a model on which a temperature has no effect. It is then asked, and logged, without one."""
+        return True
+
+    def check_sampling(self, source: ModelSource, options: Any, sampling: Sampling) -> None:
+        """Raise `SteinerscaleError` if this model would ignore a part of `sampling`."""
+        return
+
+    def check_format(self, source: ModelSource) -> None:
+        """Likewise, if `enforce_format` cannot work on this model. Its tokenizer has been loaded."""
+        return
+
+    def check_unchanged(self, source: ModelSource) -> None:
+        """Likewise, if the model is no longer `source.commit`, or none of `source.served_as`."""
+        return
+
+
+ENGINES: Registry[EngineBackend] = Registry(
+    "engine",
+    [f"engines.{name}" for name in ("local.backend", "vllm", "transformers", "server", "function", "simulated")],
+)

@@ -5,8 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from steinerscale.core import EngineBackend
-from steinerscale.engines.base import ModelSource
+from steinerscale.engines.base import EngineBackend, ModelSource
 from steinerscale.errors import SteinerscaleError
 
 # AMD's runtime reads both, and vLLM refuses to start there if they differ.

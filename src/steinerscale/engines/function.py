@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from steinerscale.core import EngineBackend
-from steinerscale.engines.base import Engine, Failure, ModelSource, Reply, Request
+from steinerscale.engines.base import ENGINES, Engine, EngineBackend, Failure, ModelSource, Reply, Request
 from steinerscale.engines.options import EngineOptions
 from steinerscale.errors import SteinerscaleError
 from steinerscale.functions import Calls, UserFunction
-from steinerscale.registry import ENGINES
 
 _COUNTS = ("prompt_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
 _FAILURES_WITHOUT_A_REPLY = 64

@@ -5,9 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import get_args
 
-from steinerscale.core import EngineBackend
-from steinerscale.engines.base import Engine, Failure, FinishReason, Reply, Request
-from steinerscale.registry import ENGINES
+from steinerscale.engines.base import ENGINES, Engine, EngineBackend, Failure, FinishReason, Reply, Request
 
 
 class SequentialEngine:

@@ -6,13 +6,21 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
-from steinerscale.core import Ability, EngineBackend
-from steinerscale.engines.base import SAMPLING_ABILITIES, Engine, EstimatingTokenizer, ModelSource, Sampling, Tokenizer
+from steinerscale.engines.base import (
+    ENGINES,
+    SAMPLING_ABILITIES,
+    Ability,
+    Engine,
+    EngineBackend,
+    EstimatingTokenizer,
+    ModelSource,
+    Sampling,
+    Tokenizer,
+)
 from steinerscale.engines.devices import visible_gpus
 from steinerscale.engines.guarded import GuardedEngine
 from steinerscale.engines.options import EngineOptions, parse_options
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 
 
 def choose_engine(name: str, *, has_gpu: bool | None = None) -> str:

@@ -15,12 +15,22 @@ from typing import Annotated, Any, get_args
 from pydantic import BaseModel, ConfigDict, Field
 
 from steinerscale import __version__
-from steinerscale.core import Ability, EngineBackend, Item, Message, SimulatedDraw
-from steinerscale.engines.base import Failure, FinishReason, ModelSource, Reply, Request, SimulationHints
+from steinerscale.core import Item, Message, SimulatedDraw
+from steinerscale.engines.base import (
+    ENGINES,
+    Ability,
+    EngineBackend,
+    Failure,
+    FinishReason,
+    ModelSource,
+    Reply,
+    Request,
+    SimulationHints,
+)
 from steinerscale.engines.early_stop import EarlyStop, TextWatcher
 from steinerscale.engines.options import parse_options
 from steinerscale.grading import kind_named
-from steinerscale.registry import ANSWER_KINDS, ENGINES
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 
 Share = Annotated[float, Field(ge=0, le=1)]
 _NORMAL = NormalDist()

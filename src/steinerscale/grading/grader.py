@@ -19,7 +19,7 @@ from steinerscale.grading.extract.programs import run_program
 from steinerscale.grading.extract.prose import MAX_ANSWER_LENGTH
 from steinerscale.grading.extract.visible import visible_span
 from steinerscale.grading.kinds import kind_named
-from steinerscale.grading.kinds.base import AnswerKind, Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric
 from steinerscale.grading.kinds.numeric.estimate import estimate_key
 from steinerscale.grading.kinds.numeric.number import canonical
 from steinerscale.grading.patterns import PATTERNS_VERSION
@@ -39,7 +39,7 @@ from steinerscale.grading.result import (
     Unreadable,
     Verdict,
 )
-from steinerscale.registry import ANSWER_KINDS, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 
 Reader = Literal["marked", "logcalc", "pot"]
 Reference = str | list[str] | tuple[str, ...]

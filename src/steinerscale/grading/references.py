@@ -11,9 +11,8 @@ from steinerscale.errors import SteinerscaleError
 from steinerscale.grading.extract.markers import last_box
 from steinerscale.grading.extract.prose import MAX_ANSWER_LENGTH
 from steinerscale.grading.kinds import kind_named
-from steinerscale.grading.kinds.base import AnswerKind, Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric
 from steinerscale.grading.result import WRONG, AnswerReader, Verdict
-from steinerscale.registry import ANSWER_KINDS
 
 NO_REFERENCE = "\0"
 """Given as the reference where a reply is only to be read."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from steinerscale.core import Kind
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.regrading import update_grades
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.ingest import flat_table, harnesses, published
 from steinerscale.ingest.clashes import missing_agents
 from steinerscale.ingest.replies import Overrides, Replies, Text
@@ -20,7 +20,7 @@ from steinerscale.logs.reading import Log
 from steinerscale.logs.storage.files import ROW_GROUP_BYTES, ROW_GROUP_ROWS, group_folder, parquet_writer
 from steinerscale.logs.storage.writing import new_file_name
 from steinerscale.plugin_loading import PluginNames, load_plugins
-from steinerscale.registry import ANSWER_KINDS
+from steinerscale.regrading import update_grades
 from steinerscale.settings import Setting
 from steinerscale.tabular import Table
 from steinerscale.tabular.choices import ChoiceReference

@@ -8,10 +8,10 @@ from steinerscale.core import Item, Kind
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import Grade, kind_named
 from steinerscale.grading.references import NO_REFERENCE
-from steinerscale.grading.regrading import grade_stored, kept_grade, raise_if_failed
 from steinerscale.hashing import text_hash
 from steinerscale.ingest import column_values
 from steinerscale.logs.schema import EXTRACTED
+from steinerscale.regrading import grade_stored, kept_grade, raise_if_failed
 from steinerscale.tabular import Table
 
 _VERDICTS = {

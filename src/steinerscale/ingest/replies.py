@@ -11,7 +11,6 @@ import pyarrow as pa
 from steinerscale.core import OPENING, Item, Kind
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import READERS, Grade, Transcript, kind_named
-from steinerscale.grading.regrading import grade_columns, grade_stored, raise_if_failed
 from steinerscale.hashing import text_hash
 from steinerscale.ingest import column_values, own_grades, questions
 from steinerscale.ingest.column_values import is_missing
@@ -20,6 +19,7 @@ from steinerscale.ingest.turns import ReplyContent, Team, Turn, group_into_turns
 from steinerscale.logs import identity
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import EXTRACTED, GENERATIONS, Row
+from steinerscale.regrading import grade_columns, grade_stored, raise_if_failed
 from steinerscale.tabular import Table
 from steinerscale.tabular.cells import expressions, numerals, shows_decimal_comma
 from steinerscale.tabular.choices import ChoiceReference, option_position, read_choices

@@ -11,9 +11,8 @@ from typing import Annotated
 from pydantic import Field
 
 from steinerscale.core import TurnPlan, TurnState, View
-from steinerscale.protocols.base import shuffled
+from steinerscale.protocols.base import PROTOCOLS, shuffled
 from steinerscale.protocols.judge import Judge
-from steinerscale.registry import PROTOCOLS
 from steinerscale.spec_types import Whole
 
 

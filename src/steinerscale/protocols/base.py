@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from steinerscale.core import Role, TurnPlan, TurnState, View
 from steinerscale.errors import suggest
-from steinerscale.registry import PROTOCOLS
+from steinerscale.registry import Registry, modules_in
 from steinerscale.spec_types import ModelSpec, Name, QuoteTokens, Spec
 
 _LOGGED_BESIDE = {
@@ -129,3 +129,6 @@ def shuffled(size: int, chance: random.Random) -> list[int]:
     """The numbers below `size`, in a random order."""
     # Python promises the same stream in every version for `random()` alone, not for `shuffle`.
     return sorted(range(size), key=lambda _: chance.random())
+
+
+PROTOCOLS: Registry[ProtocolSpec] = Registry("protocol", modules_in("protocols"))

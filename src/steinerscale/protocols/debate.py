@@ -7,8 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from steinerscale.core import TurnState, View
-from steinerscale.protocols.base import ProtocolSpec, shuffled
-from steinerscale.registry import PROTOCOLS
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, shuffled
 from steinerscale.spec_types import Whole
 
 

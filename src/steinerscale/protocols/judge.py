@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from steinerscale.core import Role, TurnPlan, TurnState, View
-from steinerscale.protocols.base import ProtocolSpec, shuffled
-from steinerscale.registry import PROTOCOLS
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, shuffled
 from steinerscale.spec_types import ModelSpec, Name, QuoteTokens, Temperature, Tokens, Whole
 
 

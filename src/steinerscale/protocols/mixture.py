@@ -9,9 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from steinerscale.core import TurnPlan, TurnState, View
-from steinerscale.protocols.base import shuffled
+from steinerscale.protocols.base import PROTOCOLS, shuffled
 from steinerscale.protocols.judge import Judge
-from steinerscale.registry import PROTOCOLS
 
 
 @PROTOCOLS.register

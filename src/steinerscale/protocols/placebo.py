@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from steinerscale.core import TurnPlan
+from steinerscale.protocols.base import PROTOCOLS
 from steinerscale.protocols.debate import Debate
-from steinerscale.registry import PROTOCOLS
 
 
 @PROTOCOLS.register

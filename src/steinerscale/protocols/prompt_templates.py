@@ -16,8 +16,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from steinerscale.core import KINDS, OPENING, Item
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading import Reader, kind_named
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.hashing import fingerprint
-from steinerscale.registry import ANSWER_KINDS
 from steinerscale.settings import ConditionSetting, TeamSetting, seat_variables
 
 _BUILT_IN = Path(__file__).with_name("templates")

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from steinerscale.core import TurnPlan, TurnState, View
-from steinerscale.protocols.base import ProtocolSpec
-from steinerscale.registry import PROTOCOLS
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
 from steinerscale.spec_types import PeerTokens
 
 

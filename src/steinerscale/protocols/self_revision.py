@@ -6,8 +6,8 @@ from typing import Self
 from pydantic import model_validator
 
 from steinerscale.core import TurnState, View
+from steinerscale.protocols.base import PROTOCOLS
 from steinerscale.protocols.debate import Debate
-from steinerscale.registry import PROTOCOLS
 
 
 @PROTOCOLS.register

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from steinerscale.core import TurnState, View
+from steinerscale.protocols.base import PROTOCOLS
 from steinerscale.protocols.debate import Debate
-from steinerscale.registry import PROTOCOLS
 
 
 @PROTOCOLS.register

@@ -11,13 +11,12 @@ from steinerscale.analysis.analyzed_log import AnalyzedLog
 from steinerscale.analysis.report_inputs import ReportInputs, item_counts
 from steinerscale.analysis.scopes import Scope
 from steinerscale.parallel import Forks
-from steinerscale.registry import REPORT_SECTIONS
 from steinerscale.reporting import curve_views, table_views
 from steinerscale.reporting.charts import Chart, Drawn, Plot, Series
 from steinerscale.reporting.csv_files import csv_bytes
 from steinerscale.reporting.latex import findings_latex, table_latex
 from steinerscale.reporting.names import ShortNames, slugs
-from steinerscale.reporting.section import FigureSpec, sections
+from steinerscale.reporting.section import REPORT_SECTIONS, FigureSpec, sections
 from steinerscale.reporting.text.overview import Overview
 from steinerscale.reporting.view import TextTable, View, figure_of, table_of
 

@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
+from steinerscale.analysis.replication.verdicts import Judged
 from steinerscale.analysis.scopes import Scope
-from steinerscale.replication.verdicts import Judged
 from steinerscale.reporting.names import SIMULATED, UNFINISHED, one_line
 from steinerscale.reporting.text.verdicts import tally, tested
 from steinerscale.reporting.view import TextTable, View

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from steinerscale.analysis.scopes import Scope
-from steinerscale.registry import REPORT_SECTIONS
+from steinerscale.registry import Registry
 from steinerscale.reporting.charts import Plot
 from steinerscale.reporting.names import ShortNames
 
@@ -54,3 +54,6 @@ def plugin_headlines(scope: Scope) -> list[Headline]:
         with REPORT_SECTIONS.blame(section.name):
             headlines += section.headlines(scope)
     return headlines
+
+
+REPORT_SECTIONS: Registry[ReportSection] = Registry("report section", [])

@@ -6,15 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from steinerscale.engines.base import ENGINES
 from steinerscale.engines.devices import device_groups
 from steinerscale.engines.local.hub import HUB
 from steinerscale.errors import LogError, SteinerscaleError
-from steinerscale.grading.regrading import update_grades
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
 from steinerscale.logs.storage.files import group_folder
 from steinerscale.logs.storage.merging import tidy
-from steinerscale.registry import ENGINES
+from steinerscale.models import Model
+from steinerscale.regrading import update_grades
 from steinerscale.running.blocks import Shard
 from steinerscale.running.budget import allowance_of
 from steinerscale.running.outcome import Outcome, Tally
@@ -25,13 +26,12 @@ from steinerscale.running.prepare.listing import bring_up_to_date, grade_for, is
 from steinerscale.running.prepare.matching import with_hidden_cells
 from steinerscale.running.prepare.models import check_one_model_each, check_served_models, logged_dtypes
 from steinerscale.running.progress import ProgressDisplay
+from steinerscale.running.scoring_pass import check_scorers, pass_for_study, refuse_unpinned_scorers
 from steinerscale.running.survey import Backlog, PendingWork, WorkUnit
 from steinerscale.running.workers.processes import supervise
 from steinerscale.running.workers.signals import Stop
 from steinerscale.running.workers.worker import Assignment, Loaded, OutOfBudget, Report, work
-from steinerscale.scoring.scoring_pass import check_scorers, pass_for_study, refuse_unpinned_scorers
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.spec import Study
 from steinerscale.terminal import note
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from steinerscale.core import Item, Message
 from steinerscale.engines.base import Tokenizer
 from steinerscale.grading import Grade
+from steinerscale.models import Model
 from steinerscale.protocols.messages import Messages
 from steinerscale.protocols.quoting import Excerpt
 from steinerscale.running.blocks import Slot
 from steinerscale.running.requests import Quoter, views_of
 from steinerscale.running.turns import GradedReply, Turn, family
 from steinerscale.study.grid import Condition, Grid, Team
-from steinerscale.study.resolved_models import Model
 
 _OPENS, _CLOSES = "\ue000", "\ue001"
 # A stand-in holds its length in tokens, a `q` if `peer_tokens` applies to it, and whose reply it is.

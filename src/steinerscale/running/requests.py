@@ -11,12 +11,12 @@ from steinerscale.engines.base import Reply, Request, Sampling, SimulationHints,
 from steinerscale.grading import answer_pattern, best_answer, opening_span, visible_span
 from steinerscale.grading.extract.judge_pick import pick_pattern
 from steinerscale.logs.identity import seed
+from steinerscale.models import Model
 from steinerscale.protocols.briefing import Briefing
 from steinerscale.protocols.messages import LaterPrompts, Messages, Shown, first_round, step_as_asked
 from steinerscale.protocols.quoting import DONOR, OWN, Excerpt, Quote, cut_to_budget, excerpt, turn_code
 from steinerscale.running.early_stops import enforced_pattern, settling_line
 from steinerscale.running.turns import GradedReply, StoredRow, Turn
-from steinerscale.study.resolved_models import Model
 
 _WRITTEN_VERDICT = "([\\s\\S]*\n)?FINAL: <answer>"
 

@@ -6,11 +6,11 @@ from functools import cache
 
 from steinerscale.engines.base import Reply, Tokenizer
 from steinerscale.grading import Transcript
-from steinerscale.grading.regrading import grade_stored
 from steinerscale.logs.identity import seed
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import STOPPED_EARLY
 from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.regrading import grade_stored
 from steinerscale.running.blocks import in_batches
 from steinerscale.running.early_stops import continuing
 from steinerscale.running.requests import PendingRequest, pattern_of

@@ -9,14 +9,14 @@ from steinerscale.core import OPENING
 from steinerscale.engines.base import Reply, Tokenizer
 from steinerscale.grading import Grade
 from steinerscale.grading.extract.judge_pick import read_pick
-from steinerscale.grading.regrading import grade_columns, grade_stored
 from steinerscale.hashing import text_hash
 from steinerscale.logs import identity
 from steinerscale.logs.schema import COUNTED_IN_SEEN, STOPPED_EARLY, Row
+from steinerscale.models import Model
+from steinerscale.regrading import grade_columns, grade_stored
 from steinerscale.running.early_stops import settling_line
 from steinerscale.running.requests import PendingRequest
 from steinerscale.running.turns import StoredRow, Turn
-from steinerscale.study.resolved_models import Model
 
 OF_THE_START = ("seed", "prompt_tokens", "cached_tokens")
 """A continued reply's row describes one generation: reading its start again is no cost of the protocol."""

@@ -10,6 +10,7 @@ from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import STOPPED_EARLY
 from steinerscale.logs.storage.writing import LogWriter
+from steinerscale.models import Model
 from steinerscale.protocols.messages import prompt_hashes
 from steinerscale.running.early_stops import WHOLE, can_stop, early_stop
 from steinerscale.running.outcome import Tally
@@ -19,7 +20,6 @@ from steinerscale.running.rows import TurnRows
 from steinerscale.running.survey import WorkUnit
 from steinerscale.running.turns import GradedReply, Turn
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 
 _REPORT_SECONDS = 0.5
 

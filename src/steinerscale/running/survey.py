@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from steinerscale.engines.base import ENGINES
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
-from steinerscale.registry import ENGINES
+from steinerscale.models import Model
 from steinerscale.running.blocks import Block, Shard, blocks_of, in_batches
 from steinerscale.running.early_stops import can_continue
 from steinerscale.running.requests import pattern_of
 from steinerscale.running.turns import StoredRow, Turn, families
 from steinerscale.study.grid import Grid, Team
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.schedule import NO_TEAM
 from steinerscale.tasks import Task
 

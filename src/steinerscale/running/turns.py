@@ -10,13 +10,13 @@ from steinerscale.engines.early_stop import Quotable
 from steinerscale.grading import Grade, Transcript
 from steinerscale.logs.identity import steps_digest, turn_digest, turn_id
 from steinerscale.logs.schema import COMMENT
+from steinerscale.models import Model
 from steinerscale.protocols.judge import Judge
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.running.blocks import Block, Slot
 from steinerscale.running.early_stops import WHOLE, quoted_later
 from steinerscale.settings import CellIds
 from steinerscale.study.grid import Condition, Grid, Team
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.resolved_protocols import Protocol
 from steinerscale.study.schedule import ScheduledTurn
 

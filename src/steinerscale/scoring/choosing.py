@@ -11,6 +11,7 @@ from steinerscale.core import Item, ScorerRole
 from steinerscale.errors import PluginError, SteinerscaleError, suggest
 from steinerscale.functions import Calls, UserFunction
 from steinerscale.hashing import fingerprint
+from steinerscale.models import Model
 from steinerscale.plugin_loading import data_files
 from steinerscale.privacy import without_secrets
 from steinerscale.scoring.base import Case, Score, Scorer, Unscored
@@ -19,7 +20,6 @@ from steinerscale.scoring.models import ModelGrader, ModelGrouper, ModelScorer, 
 from steinerscale.scoring.spec import GraderSpec, ScorerSpec, VerifierSpec
 from steinerscale.settings import ScorerSetting
 from steinerscale.spec_types import EngineSpec, ModelSpec
-from steinerscale.study.resolved_models import Model
 
 OF_KIND: Mapping[str, Sequence[Scorer]] = {"code": (HiddenTests(), Outputs())}
 """The grader and the grouper of each of `KINDS_GRADED_LATER`."""

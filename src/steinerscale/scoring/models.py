@@ -10,14 +10,13 @@ from string import ascii_uppercase
 from typing import Any
 
 from steinerscale.core import Item, Message, Question
-from steinerscale.engines.base import Engine, Failure, ModelSource, Reply, Request, Sampling, SimulationHints
+from steinerscale.engines.base import ENGINES, Engine, Failure, ModelSource, Reply, Request, Sampling, SimulationHints
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import accepted_answers, grade_answer, visible_span
 from steinerscale.grading.kinds.text import text_key
 from steinerscale.hashing import text_hash
-from steinerscale.registry import ENGINES
+from steinerscale.models import Model
 from steinerscale.scoring.base import Case, Score, Scorer, Unscored
-from steinerscale.study.resolved_models import Model
 
 _VERDICT = re.compile(r"\W*(yes|no)(?!\w|\s+(?:or|and)\b|\s*/)", re.IGNORECASE)
 _QUOTE_MARK = re.compile(r"<(?=/?\s*(?:question|reply)\b)", re.IGNORECASE)

@@ -9,10 +9,10 @@ from steinerscale.core import NEUTRAL_SAMPLING
 from steinerscale.engines.base import Sampling
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.hashing import fingerprint, without_unset
-from steinerscale.protocols.base import ProtocolSpec
+from steinerscale.models import Model, default_label
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
 from steinerscale.protocols.judge import Judge
 from steinerscale.protocols.prompt_templates import Template, load_template
-from steinerscale.registry import PROTOCOLS
 from steinerscale.scoring.choosing import Chooser
 from steinerscale.settings import (
     ConditionSetting,
@@ -24,7 +24,6 @@ from steinerscale.settings import (
 from steinerscale.spec_types import ModelSpec
 from steinerscale.study.examples import as_examples, read_examples
 from steinerscale.study.grid import MAX_GENERATIONS, Condition, Grid, Member, Team
-from steinerscale.study.resolved_models import Model, default_label
 from steinerscale.study.resolved_protocols import Protocol, meaning_of
 from steinerscale.study.spec import MemberSpec, PromptSpec, Study
 from steinerscale.tasks import Task

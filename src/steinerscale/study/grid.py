@@ -8,6 +8,7 @@ from itertools import product
 
 from steinerscale.core import Role, TurnPlan
 from steinerscale.engines.base import Sampling
+from steinerscale.models import Model
 from steinerscale.protocols.briefing import Briefing
 from steinerscale.protocols.judge import Judge
 from steinerscale.protocols.prompt_templates import Template
@@ -20,7 +21,6 @@ from steinerscale.settings import (
     Setting,
     TeamSetting,
 )
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.resolved_protocols import Protocol
 from steinerscale.study.schedule import NO_TEAM, Schedule, ScheduledTurn, expand
 from steinerscale.study.spec import Study

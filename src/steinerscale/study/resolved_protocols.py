@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from steinerscale.core import ROLE_ORDER, Item, TurnPlan, TurnState, View
 from steinerscale.errors import SteinerscaleError
-from steinerscale.protocols.base import ProtocolSpec
+from steinerscale.models import Model
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
 from steinerscale.protocols.judge import Judge
 from steinerscale.protocols.prompt_templates import Template
-from steinerscale.registry import PROTOCOLS
 from steinerscale.settings import Meaning, ProtocolSetting, QuoteLimit
-from steinerscale.study.resolved_models import Model
 
 _BLOCKS = {"member": ("team", "member"), "reviewer": ("reviewer",), "critic": ("critic",)}
 """The blocks that a role's prompts are made of. A judge's and a step's may be the whole template."""

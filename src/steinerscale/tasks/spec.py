@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from steinerscale.core import Kind
 from steinerscale.errors import suggest
 from steinerscale.grading import kind_named
-from steinerscale.registry import ANSWER_KINDS
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.scoring.spec import GraderSpec
 from steinerscale.tabular.choices import ChoiceReference
 from steinerscale.tabular.questions import QUESTION_PARTS, ListReference

@@ -19,9 +19,9 @@ from support import command_line, require, steinerscale
 
 from steinerscale import read_logs
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.regrading import regrade
 from steinerscale.logs.schema import FORMAT, Row
 from steinerscale.logs.storage import merging, writing
+from steinerscale.regrading import regrade
 from steinerscale.running.status import read_status
 
 LARGE = {"tasks": ["sample_arithmetic"], "team_sizes": [30], "rounds": 3, "repeats": 3}

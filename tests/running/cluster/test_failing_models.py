@@ -11,12 +11,12 @@ from studies import run, write_study
 from support import cli, require
 
 from steinerscale import engines, read_logs
+from steinerscale.engines.base import ENGINES
 from steinerscale.engines.devices import device_groups
 from steinerscale.engines.simulated import SimulatedEngine
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.runs import read_runs
-from steinerscale.registry import ENGINES
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_queued, run_study
 from steinerscale.running.prepare.grid import build_grid

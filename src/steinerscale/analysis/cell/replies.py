@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from steinerscale.analysis.cell.task import Task
-from steinerscale.core import KINDS_GRADED_LATER, OPENING, Role, ScorerRole, TaskType, TurnPlan
+from steinerscale.analysis.interfaces import TaskType
+from steinerscale.core import KINDS_GRADED_LATER, OPENING, Role, ScorerRole, TurnPlan
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.logs.reading import Group, Log, Rows
 from steinerscale.logs.schema import EXTRACTED, STOPPED_EARLY
 from steinerscale.logs.scores import Scored
 from steinerscale.logs.storage.store import REPLY_KEY
-from steinerscale.registry import ANSWER_KINDS, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 from steinerscale.settings import Setting
 from steinerscale.stats import ABSTAINS, item_means
 from steinerscale.stats.arrays import Bools, Credits, Floats, Ints

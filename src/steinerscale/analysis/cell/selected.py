@@ -12,11 +12,10 @@ from steinerscale.analysis.cell.pool import Pool, spread
 from steinerscale.analysis.cell.pooled_curves import EXACT_UP_TO, drawn_teams
 from steinerscale.analysis.cell.replies import FIRST, Replies
 from steinerscale.analysis.cell.team_metrics import own_metrics
+from steinerscale.analysis.interfaces import AGGREGATORS, Aggregator
 from steinerscale.analysis.ways import Way, enough_left, join_notes
-from steinerscale.core import Aggregator
 from steinerscale.errors import CannotAggregate, SteinerscaleError
 from steinerscale.logs.scores import Scored
-from steinerscale.registry import AGGREGATORS
 from steinerscale.stats.arrays import Floats, Ints
 
 if TYPE_CHECKING:

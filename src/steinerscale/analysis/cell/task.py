@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from steinerscale import stats
-from steinerscale.core import Item, TaskType
+from steinerscale.analysis.interfaces import TaskType
+from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.hashing import text_hash
 from steinerscale.logs.planned import kept_whole_by_team

@@ -8,7 +8,7 @@ from steinerscale import stats
 from steinerscale.analysis.cell.members import Members
 from steinerscale.analysis.cell.replies import Replies
 from steinerscale.analysis.cell.task import Task
-from steinerscale.core import TaskType
+from steinerscale.analysis.interfaces import TaskType
 from steinerscale.errors import SteinerscaleError
 from steinerscale.registry import TASK_TYPES
 from steinerscale.stats.arrays import Floats, Ints, total

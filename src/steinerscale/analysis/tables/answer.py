@@ -6,14 +6,13 @@ from typing import Any
 
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.claims import Claim, claims
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.margins import budget_choices
 from steinerscale.analysis.results import CELL, FIGURES, Table, item_set
 from steinerscale.analysis.table_builder import TableBuilder, pick
 from steinerscale.analysis.tables import costs, mixes
 from steinerscale.analysis.task_ways import CellWays, TaskWays
 from steinerscale.analysis.ways import Way, common_unit
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats import Estimate
 
 _WAY = ("protocol", "round", "selector", "verifier", "n")

@@ -9,12 +9,11 @@ from steinerscale import stats
 from steinerscale.analysis.categories import proper_subsets
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.pooled_curves import USUAL_LARGEST_N
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.mixes import briefing_of, peers, same_sampling, settings_but
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder, pick
 from steinerscale.analysis.ways import Way, contrast, pair
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 
 TEMPERATURE = Table(
     "temperature",

@@ -9,11 +9,10 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.chains import Chains, StepPools, relayed, step_counts
 from steinerscale.analysis.cell.pooled_curves import EXACT_UP_TO, curve_sizes
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.tables.summary import LARGE_POOL
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
 
 _NEEDS = "`protocol: relay` on a task whose items have steps"

@@ -7,11 +7,10 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import Stage
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Column, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent
 from steinerscale.analysis.ways import Way, pair
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.settings import ProtocolSetting
 from steinerscale.stats.arrays import Bools
 

@@ -5,11 +5,10 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Column, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder
 from steinerscale.analysis.ways import Way
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Credits, Floats, Ints
 from steinerscale.stats.weighted_voting import stop_early
 

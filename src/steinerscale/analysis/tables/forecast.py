@@ -13,15 +13,14 @@ from steinerscale.analysis.cell.pool import spread
 from steinerscale.analysis.cell.pooled_curves import USUAL_LARGEST_N
 from steinerscale.analysis.cell.task import Options, Task, select
 from steinerscale.analysis.claims import why_no_verdict
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, FIGURES, Table, Tables, item_set
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.tables.scaling import SCALING
 from steinerscale.analysis.unfinished import Progress
 from steinerscale.analysis.ways import join_notes
-from steinerscale.core import Analysis
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
-from steinerscale.registry import ANALYSES
 from steinerscale.settings import ConditionSetting, TeamSetting
 from steinerscale.stats.forecasting.curves import Curve, advise_size, forecast_errors, forecast_votes, next_pilot
 from steinerscale.stats.significance import items_needed

@@ -8,13 +8,13 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import PERSONAS_DIFFER, SEATS_DIFFER, Cell
 from steinerscale.analysis.cell.grading_checks import NEEDS_GRADER, NEEDS_GROUP, NO_INPUTS
 from steinerscale.analysis.cell.replies import FIRST, FOUND_BY, NOBODY_ASKED, Stage, Teams
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.mixes import member_labels
 from steinerscale.analysis.number_format import counted
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent
-from steinerscale.core import ROLE_ORDER, Analysis
+from steinerscale.core import ROLE_ORDER
 from steinerscale.logs.reading import Group
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Bools, Floats, Ints, ratio
 from steinerscale.stats.intervals import FEWEST_INFORMATIVE
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from steinerscale.analysis.cell.cell import Cell
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Column, Table
 from steinerscale.analysis.table_builder import TableBuilder, pick
-from steinerscale.core import Analysis
 from steinerscale.grading.kinds.lists import scoring_answers
-from steinerscale.registry import ANALYSES
 from steinerscale.stats import ABSTAINS, Estimate
 
 SHARED_COVERAGE = Table("shared_coverage", (*CELL, "n"), "a task of kind list")

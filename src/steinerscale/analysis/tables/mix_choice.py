@@ -8,13 +8,12 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.pool import spread
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.margins import FEWEST_ITEMS
 from steinerscale.analysis.mixes import peers
 from steinerscale.analysis.results import Table
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.ways import join_notes
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Bools, Floats
 from steinerscale.stats.intervals import clip_to_limits
 from steinerscale.stats.mix_choice import Mix, allow_for_choosing, choose_mix, mean_vote, seats

@@ -9,11 +9,10 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder, absent
 from steinerscale.analysis.task_types.theory import PREDICTED_MSE
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Floats, ratio
 from steinerscale.stats.bootstrap import Resampled
 from steinerscale.stats.intervals import FEWEST_INFORMATIVE

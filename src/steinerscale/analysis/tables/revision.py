@@ -8,11 +8,10 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST, Stage
 from steinerscale.analysis.cell.team_metrics import ONLY_ALL_OR_NOTHING, Point
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder
 from steinerscale.analysis.ways import Curve, contrast
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.settings import ProtocolSetting
 from steinerscale.stats.arrays import Bools, ratio
 

@@ -11,11 +11,10 @@ from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST, Stage
 from steinerscale.analysis.cell.task import Task
 from steinerscale.analysis.cell.team_metrics import ONLY_ALL_OR_NOTHING, Point
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder, pick
 from steinerscale.analysis.ways import Curve, Way, contrast, join_notes, pair
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Bools
 
 _POINT = ("protocol", "round", "n", "source")

@@ -10,11 +10,10 @@ from steinerscale.analysis.cell.pool import Pool
 from steinerscale.analysis.cell.pooled_curves import EXACT_UP_TO, pooled_scores
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.cell.team_metrics import Point
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.ways import enough_left
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.arrays import Floats, Ints
 from steinerscale.stats.missing import worst_and_best_tallies
 

@@ -13,11 +13,10 @@ from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST, NOBODY_ASKED
 from steinerscale.analysis.cell.selected import Selected
 from steinerscale.analysis.cell.task import Task
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent
 from steinerscale.analysis.ways import JUDGE, Way, cost_notes, join_notes, pair, side_by_side
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES
 from steinerscale.stats.intervals import ratio_interval
 
 SELECTORS = Table(

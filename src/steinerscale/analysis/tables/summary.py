@@ -11,13 +11,13 @@ from steinerscale.analysis.cell.pool import Pool, spread
 from steinerscale.analysis.cell.pooled_curves import drawn_teams
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.cell.team_metrics import as_point
+from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent, pick
 from steinerscale.analysis.tables.health import rates
 from steinerscale.analysis.tables.scaling import SUBSET_SCALING
 from steinerscale.analysis.task_types.compensatory import bias_and_noise
-from steinerscale.core import Analysis
-from steinerscale.registry import ANALYSES, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 from steinerscale.stats.arrays import Bools, mean_present, ratio
 
 _POOLS = "two or more estimates per item from one model, on a compensatory task"

@@ -10,7 +10,8 @@ from steinerscale import stats
 from steinerscale.analysis.cell.members import Members
 from steinerscale.analysis.cell.pool import Pool, spread, subset_count
 from steinerscale.analysis.cell.task import Task
-from steinerscale.core import Item, TaskType, Words
+from steinerscale.analysis.interfaces import TaskType, Words
+from steinerscale.core import Item
 from steinerscale.grading.kinds.lists import scoring_answers
 from steinerscale.hashing import text_hash
 from steinerscale.registry import TASK_TYPES

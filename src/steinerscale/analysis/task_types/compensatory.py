@@ -8,9 +8,9 @@ from steinerscale import stats
 from steinerscale.analysis.cell.members import Members
 from steinerscale.analysis.cell.pool import Pool
 from steinerscale.analysis.cell.task import Task
+from steinerscale.analysis.interfaces import AGGREGATORS, TaskType, Words
 from steinerscale.analysis.task_types.theory import PREDICTED_MSE, Theory
-from steinerscale.core import TaskType, Words
-from steinerscale.registry import AGGREGATORS, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 from steinerscale.stats import Estimate, Statistic
 from steinerscale.stats.arrays import Bools, Floats
 

@@ -11,9 +11,9 @@ from steinerscale.analysis.cell.pool import Pool
 from steinerscale.analysis.cell.pooled_curves import EXACT_UP_TO
 from steinerscale.analysis.cell.task import Task
 from steinerscale.analysis.cell.team_metrics import ONLY_ALL_OR_NOTHING
+from steinerscale.analysis.interfaces import AGGREGATORS, TaskType, Words
 from steinerscale.analysis.task_types.theory import Theory
-from steinerscale.core import TaskType, Words
-from steinerscale.registry import AGGREGATORS, TASK_TYPES
+from steinerscale.registry import TASK_TYPES
 from steinerscale.stats import Estimate, Statistic
 from steinerscale.stats.arrays import Bools, Floats
 

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from steinerscale.core import Ability, EngineBackend
-from steinerscale.engines.base import SAMPLING_ABILITIES, Engine, ModelSource
+from steinerscale.engines.base import ENGINES, SAMPLING_ABILITIES, Ability, Engine, EngineBackend, ModelSource
 from steinerscale.engines.local import hub
 from steinerscale.engines.local.chat import ChatTokenizer, ClassifierTokenizer
 from steinerscale.engines.options import check_template_arguments, model_shaping_options
 from steinerscale.engines.selection import open_engine
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 
 
 class LocalBackend(EngineBackend):

@@ -5,15 +5,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from steinerscale.core import EngineBackend
-from steinerscale.engines.base import SAMPLING_ABILITIES, Engine, ModelSource, Sampling
+from steinerscale.engines.base import ENGINES, SAMPLING_ABILITIES, Engine, EngineBackend, ModelSource, Sampling
 from steinerscale.engines.local import hub
 from steinerscale.engines.local.chat import ChatTokenizer
 from steinerscale.engines.options import check_template_arguments, model_shaping_options, parse_options
 from steinerscale.engines.server.completions import setting_fields
 from steinerscale.engines.server.endpoint import ServerOptions, check_settings, endpoint_of, server_tokenizer
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 
 
 @ENGINES.register

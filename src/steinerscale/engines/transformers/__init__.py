@@ -5,10 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from steinerscale.engines.base import Engine, ModelSource
+from steinerscale.engines.base import ENGINES, Engine, ModelSource
 from steinerscale.engines.local.backend import LocalBackend
 from steinerscale.engines.options import EngineOptions
-from steinerscale.registry import ENGINES
 
 
 class TransformersOptions(EngineOptions):

@@ -8,12 +8,11 @@ from typing import Any
 
 from pydantic import ConfigDict, PositiveInt
 
-from steinerscale.engines.base import Engine, ModelSource
+from steinerscale.engines.base import ENGINES, Engine, ModelSource
 from steinerscale.engines.local.backend import LocalBackend
 from steinerscale.engines.local.libraries import silence_libraries
 from steinerscale.engines.options import EngineOptions
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 
 _PRINT_ARGUMENTS = "import dataclasses, vllm; print('\\n', *(f.name for f in dataclasses.fields(vllm.EngineArgs)))"
 

@@ -1,8 +1,7 @@
 """The kinds of answer, one module or folder each. `base.py` has the interface that they share with plugins."""
 
 from steinerscale.errors import PluginError
-from steinerscale.grading.kinds.base import AnswerKind
-from steinerscale.registry import ANSWER_KINDS
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind
 
 _built_in: dict[str, AnswerKind] = {}
 _from_plugins: dict[str, tuple[AnswerKind, AnswerKind]] = {}

@@ -10,7 +10,7 @@ from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading.extract.prose import trimmed
 from steinerscale.grading.result import NO_VALUE, RIGHT, WRONG, AnswerReader, Form, Reading, Verdict
-from steinerscale.registry import ANSWER_KINDS
+from steinerscale.registry import Registry
 
 NULL_WORDS = (
     *("None", "nan", "NaN", "null", "N/A", "n/a", "<NA>", "[invalid]", "[invalidanswer]", "[INVALID]"),
@@ -145,3 +145,12 @@ def reference_key(reference: str, reading: Reading | str, needed: str) -> str:
         cause = "" if reading == NO_VALUE else f" ({reading})"
         raise SteinerscaleError(f"The reference {reference[:60]!r} cannot be read{cause}. {needed}")
     return reading.key
+
+
+ANSWER_KINDS: Registry[AnswerKind] = Registry(
+    "answer kind",
+    [
+        f"grading.kinds.{name}"
+        for name in ("numeric.number", "math.kind", "choice", "text", "numeric.estimate", "lists", "code")
+    ],
+)

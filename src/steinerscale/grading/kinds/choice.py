@@ -15,9 +15,8 @@ from steinerscale.grading.extract.prose import (
     skip,
     statement_end,
 )
-from steinerscale.grading.kinds.base import AnswerKind, Rubric, accepting, reference_key
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric, accepting, reference_key
 from steinerscale.grading.result import NO_VALUE, SEVERAL, AnswerReader, Form, Reading
-from steinerscale.registry import ANSWER_KINDS
 
 _plain = Rewriter({MARKUP: "", r"[*${}\"“”]|__": "", r"\\[,;: ]|\s": " ", "−": "-", "。": "."})
 _HALF_WIDTH = {code: code - 0xFEE0 for code in range(ord("！"), ord("～") + 1)}

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.kinds.base import AnswerKind, Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric
 from steinerscale.grading.result import TOO_LARGE, AnswerReader, Form, Reading, Span, Verdict
-from steinerscale.registry import ANSWER_KINDS
 
 FIELDS = {
     "reference": ("test", "tests", "test_list", "hidden_tests"),

@@ -14,9 +14,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading.extract.prose import skip
-from steinerscale.grading.kinds.base import MAX_BARE_WORDS, AnswerKind, Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
 from steinerscale.grading.result import NO_VALUE, AnswerReader, Form, Reading, Verdict
-from steinerscale.registry import ANSWER_KINDS
 
 SEPARATOR = "; "
 """Between the answers of a reply's key."""

@@ -13,10 +13,9 @@ from steinerscale.grading.extract.prose import (
     trimmed,
     yes_or_no,
 )
-from steinerscale.grading.kinds.base import MAX_BARE_WORDS, AnswerKind, Rubric
+from steinerscale.grading.kinds.base import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
 from steinerscale.grading.patterns import WORDS
 from steinerscale.grading.result import CUT_OFF, DECLINED, NO_VALUE, SEVERAL, AnswerReader, Form, Reading, Verdict
-from steinerscale.registry import ANSWER_KINDS
 
 _LEAD_IN = re.compile(ANSWER_LEAD_IN + r"(?=\S)", re.IGNORECASE)
 # A full stop alone does not end the answer, which may be "St. Louis" or "J. K. Rowling".

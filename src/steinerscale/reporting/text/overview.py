@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from steinerscale.analysis.analyzed_log import AnalyzedLog
+from steinerscale.analysis.replication.verdicts import Judged
 from steinerscale.analysis.scopes import Scope
 from steinerscale.analysis.unfinished import unfinished_sentences
-from steinerscale.replication.verdicts import Judged
 from steinerscale.reporting.names import ShortNames
 from steinerscale.reporting.text.cautions import Caution, cautions
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from steinerscale.analysis.number_format import INTERVAL
+from steinerscale.analysis.replication.verdicts import VERDICTS
 from steinerscale.plain_tables import aligned
-from steinerscale.replication.verdicts import VERDICTS
 from steinerscale.reporting.names import SIMULATED, one_line
 from steinerscale.reporting.section import plugin_headlines
 from steinerscale.reporting.text.answer import detail_rows, opening

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from steinerscale.replication.verdicts import VERDICTS, Judged, Verdict
+from steinerscale.analysis.replication.verdicts import VERDICTS, Judged, Verdict
 
 _PLANTED = {"agrees": "inside the band", "differs": "outside the band", "inconclusive": "undecided"}
 

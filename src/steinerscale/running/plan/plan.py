@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from steinerscale import engines
-from steinerscale.engines.base import Tokenizer
+from steinerscale.engines.base import ENGINES, Tokenizer
 from steinerscale.engines.local.backend import LocalBackend
 from steinerscale.engines.local.hub import model_folder
 from steinerscale.engines.server.endpoint import billed_as
@@ -19,8 +19,8 @@ from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import RunRecord, read_runs
+from steinerscale.models import Model
 from steinerscale.prices import FLEX_SHARE, Price
-from steinerscale.registry import ENGINES
 from steinerscale.running.blocks import Shard
 from steinerscale.running.plan.absent_benchmarks import absent_benchmarks
 from steinerscale.running.plan.scores import ScorePlan, plan_scores
@@ -28,12 +28,11 @@ from steinerscale.running.plan.tokens import Rehearsal, Speaker, Tokens, typical
 from steinerscale.running.prepare.checks import check_options
 from steinerscale.running.prepare.context_fit import ContextNeeds, check_templates
 from steinerscale.running.prepare.grid import build_grid
+from steinerscale.running.scoring_pass import check_scorers, refuse_unpinned_scorers
 from steinerscale.running.status import measured_length, measured_rate
 from steinerscale.running.survey import Backlog
 from steinerscale.running.turns import Turn
-from steinerscale.scoring.scoring_pass import check_scorers, refuse_unpinned_scorers
 from steinerscale.study.grid import MAX_GENERATIONS, Grid
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.spec import Study
 
 _DOWNLOADS_AT_ONCE = 8

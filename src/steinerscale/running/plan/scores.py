@@ -6,14 +6,14 @@ from statistics import fmean
 
 from steinerscale.engines.simulated import SimulatedTokenizer
 from steinerscale.logs.reading import Log
+from steinerscale.models import Model
 from steinerscale.prices import Price
 from steinerscale.running.blocks import Shard
+from steinerscale.running.scoring_pass import pass_for_study
 from steinerscale.running.survey import Backlog
 from steinerscale.scoring.base import Case, Scorer
 from steinerscale.scoring.models import ModelScorer
-from steinerscale.scoring.scoring_pass import pass_for_study
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 from steinerscale.tasks import Task
 
 _ANSWER_TOKENS = 10

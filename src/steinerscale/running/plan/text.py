@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from steinerscale.engines.base import ENGINES
 from steinerscale.plain_tables import aligned
-from steinerscale.registry import ENGINES
 from steinerscale.running.plan.plan import ModelPlan, Plan
 from steinerscale.running.plan.scores import ScorePlan
 from steinerscale.terminal import duration

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from steinerscale import engines
 from steinerscale.engines.base import EstimatingTokenizer
 from steinerscale.errors import SteinerscaleError
+from steinerscale.models import Model
 from steinerscale.running.prepare.context_fit import ContextNeeds
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 from steinerscale.terminal import note
 
 

@@ -11,6 +11,7 @@ from steinerscale.core import Item
 from steinerscale.engines.base import Tokenizer
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading import READERS, grade, kind_named
+from steinerscale.models import Model
 from steinerscale.protocols.messages import step_as_asked
 from steinerscale.protocols.prompt_templates import Seat, Template, opening
 from steinerscale.running.rehearsal import (
@@ -27,7 +28,6 @@ from steinerscale.running.turns import Turn
 from steinerscale.settings import NO_LIMIT
 from steinerscale.spec_types import FEWEST_PEER_TOKENS
 from steinerscale.study.grid import Condition, Grid, Team
-from steinerscale.study.resolved_models import Model
 from steinerscale.study.resolved_protocols import Protocol
 from steinerscale.tasks import Task
 from steinerscale.tasks.own import STEPS_FORMAT

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from steinerscale import engines
+from steinerscale.engines.base import ENGINES
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.catalog import Catalog
-from steinerscale.registry import ENGINES
 from steinerscale.running.prepare.grid import build_grid
 from steinerscale.running.prepare.matching import load_pinned
 from steinerscale.study.spec import Study

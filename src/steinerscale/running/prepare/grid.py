@@ -8,6 +8,7 @@ from dataclasses import replace
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading.patterns import PATTERNS_VERSION
 from steinerscale.logs.catalog import Catalog
+from steinerscale.models import Model, default_label
 from steinerscale.running.prepare.logged_settings import with_logged_ids
 from steinerscale.running.prepare.matching import load_pinned, logged_study, study_id, with_logged_items
 from steinerscale.running.prepare.models import Pins, edited_functions, first_labels, resolve_model
@@ -15,7 +16,6 @@ from steinerscale.settings import ConditionSetting
 from steinerscale.spec_types import ModelSpec
 from steinerscale.study.expansion import expand_study
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model, default_label
 from steinerscale.study.spec import Study
 
 

@@ -10,11 +10,11 @@ from shlex import quote
 
 from steinerscale import __version__
 from steinerscale.grading import GRADER_VERSION
-from steinerscale.grading.regrading import update_grades
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.current_cells import CellKey, Cells
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import RunRecord, time_after
+from steinerscale.regrading import update_grades
 from steinerscale.running.blocks import Shard, Slot, blocks_of
 from steinerscale.running.outcome import Tally
 from steinerscale.running.prepare.matching import earlier_task, is_gone, lists_the_same, path_from_log

@@ -10,19 +10,18 @@ from urllib.parse import urlsplit
 
 from steinerscale import engines
 from steinerscale.core import NEUTRAL_SAMPLING
-from steinerscale.engines.base import ModelSource
+from steinerscale.engines.base import ENGINES, ModelSource
 from steinerscale.errors import SteinerscaleError
 from steinerscale.functions import UserFunction
 from steinerscale.hashing import fingerprint, without_unset
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
+from steinerscale.models import Model, default_label
 from steinerscale.privacy import without_secrets
-from steinerscale.registry import ENGINES
 from steinerscale.served_model import ServedModel
 from steinerscale.settings import NO_LIMIT, ModelRecord, speakers
 from steinerscale.spec_types import EngineSpec, ModelSpec
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model, default_label
 from steinerscale.terminal import note
 
 

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from steinerscale import __version__
+from steinerscale.engines.base import ENGINES
 from steinerscale.errors import SteinerscaleError
-from steinerscale.registry import ENGINES
 from steinerscale.running.workers.signals import TIME_UP
 from steinerscale.study.spec import Study
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
 
+from steinerscale.engines.base import ENGINES
 from steinerscale.errors import LogError, SteinerscaleError
 from steinerscale.plugin_loading import pickle_with_plugins
-from steinerscale.registry import ENGINES
 from steinerscale.running.workers.signals import GRACE_SECONDS, Stop
 from steinerscale.running.workers.worker import Loaded, Report, Work
 from steinerscale.terminal import note

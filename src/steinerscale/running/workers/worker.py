@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from steinerscale import engines
-from steinerscale.engines.base import Engine, ModelSource
+from steinerscale.engines.base import ENGINES, Engine, ModelSource
 from steinerscale.errors import ContextTooShort, CostLimitReached, SteinerscaleError
 from steinerscale.logs.reading import Log
 from steinerscale.logs.storage.writing import LogWriter
+from steinerscale.models import Model
 from steinerscale.plugin_loading import unpickle_with_plugins
-from steinerscale.registry import ENGINES
 from steinerscale.running.budget import Allowance, MeteredEngine, WorkerBudget
 from steinerscale.running.outcome import ScoreTally, Tally
 from steinerscale.running.prepare.context_fit import ContextNeeds
@@ -27,7 +27,6 @@ from steinerscale.running.scheduler import Scheduler
 from steinerscale.running.survey import WorkUnit
 from steinerscale.running.workers.signals import GRACE_SECONDS, TIME_UP, Stop
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,12 @@ from steinerscale.grading.extract.prose import (
     trimmed,
     yes_or_no,
 )
-from steinerscale.grading.kinds.base import NULL_WORDS, AnswerKind, Rubric, accepting, reference_key
+from steinerscale.grading.kinds.base import ANSWER_KINDS, NULL_WORDS, AnswerKind, Rubric, accepting, reference_key
 from steinerscale.grading.kinds.math.keys import math_key, spelling, without_domain
 from steinerscale.grading.kinds.math.latex import has_prose, plain_latex
 from steinerscale.grading.kinds.numeric.number import MULTIPLE, asked_multiple, read_number
 from steinerscale.grading.patterns import LATEX, LATEX_VERSION_1
 from steinerscale.grading.result import AMBIGUOUS, CUT_OFF, NO_VALUE, SEVERAL, AnswerReader, Form, Reading, Span
-from steinerscale.registry import ANSWER_KINDS
 
 _INTEGER = re.compile(r"(-?[1-9][0-9]{0,17}|0)\.?[ \r*]*")
 _LEAD_IN = re.compile(rf"(?:[\s*=≈~]|{ANSWER_LEAD_IN}|(?:approximately|about|exactly|simply|still) )*+", re.IGNORECASE)

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from steinerscale.core import ONE_ORDER, Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.kinds.base import AnswerKind, Rubric, reference_key
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric, reference_key
 from steinerscale.grading.kinds.numeric import units
 from steinerscale.grading.kinds.numeric.answer_line import choose_numeral
 from steinerscale.grading.kinds.numeric.number import asked_multiple
@@ -24,7 +24,6 @@ from steinerscale.grading.kinds.numeric.numerals import (
 )
 from steinerscale.grading.patterns import ESTIMATE, ESTIMATE_VERSION_1
 from steinerscale.grading.result import NOT_POSITIVE, AnswerReader, Form, Reading, Unreadable, Verdict
-from steinerscale.registry import ANSWER_KINDS
 
 _KEY_DIGITS = Context(prec=12, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _PLAIN = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,9})?)\.?[ \r*]*")

@@ -7,13 +7,12 @@ from fractions import Fraction
 from functools import lru_cache, partial
 
 from steinerscale.core import Question
-from steinerscale.grading.kinds.base import AnswerKind, Rubric, accepting, reference_key
+from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric, accepting, reference_key
 from steinerscale.grading.kinds.numeric.answer_line import choose_numeral
 from steinerscale.grading.kinds.numeric.numerals import DOZEN, EXACT, MAX_DIGITS, Amount, plain_numerals, with_multiple
 from steinerscale.grading.patterns import NUMBER, NUMBER_VERSION_1
 from steinerscale.grading.result import AnswerReader, Form, Reading, Unreadable, Verdict
 from steinerscale.grading.words import LANGUAGES, SCALE, power_of
-from steinerscale.registry import ANSWER_KINDS
 
 # The usual answers, which need none of the general reader: "42", "$1,200.50", "42 apples."
 _PLAIN = re.compile(

@@ -17,6 +17,7 @@ from steinerscale.grading import GRADER_VERSION, Grade, Reader, grade, grade_ans
 from steinerscale.grading.extract.judge_pick import read_pick
 from steinerscale.grading.extract.pasted import Transcript
 from steinerscale.grading.extract.visible import visible_span
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.grading.references import NO_REFERENCE
 from steinerscale.grading.result import GRADER_ERROR
 from steinerscale.logs.current_cells import EVERY_STATE
@@ -26,7 +27,6 @@ from steinerscale.logs.schema import COMMENT, EXTRACTED, FORMAT, GRADES, STOPPED
 from steinerscale.logs.storage.files import group_folder, write_table
 from steinerscale.logs.storage.writing import new_file_name
 from steinerscale.protocols.quoting import listed_agents
-from steinerscale.registry import ANSWER_KINDS
 from steinerscale.terminal import note
 
 _ROWS_AT_ONCE = 50_000

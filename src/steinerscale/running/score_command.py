@@ -12,20 +12,20 @@ from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import RunRecord, Scoring, time_after
 from steinerscale.logs.scores import GRADER
+from steinerscale.models import Model
 from steinerscale.privacy import public_study
+from steinerscale.running.backlog import Wanted
 from steinerscale.running.blocks import Shard
 from steinerscale.running.budget import allowance_of
 from steinerscale.running.outcome import Outcome
 from steinerscale.running.prepare.listing import new_id, software_versions
 from steinerscale.running.prepare.models import Pins, resolve_model
+from steinerscale.running.scoring_pass import ScoringPass
 from steinerscale.running.workers.signals import Stop
-from steinerscale.scoring.backlog import Wanted
 from steinerscale.scoring.base import Scorer
 from steinerscale.scoring.choosing import Chooser
-from steinerscale.scoring.scoring_pass import ScoringPass
 from steinerscale.scoring.spec import GraderSpec, VerifierSpec
 from steinerscale.spec_types import EngineSpec, ModelSpec, Spec, Sweep, check_priced
-from steinerscale.study.resolved_models import Model
 
 STUDY = "steinerscale score"
 """What the log knows all these commands by, as it knows a study by its name."""

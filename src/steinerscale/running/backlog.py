@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from steinerscale.core import Item
 from steinerscale.grading import visible_span
-from steinerscale.grading.regrading import grade_stored
+from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.hashing import text_hash
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import EXTRACTED, STOPPED_EARLY
 from steinerscale.logs.scores import CASE_COLUMNS, Applied, case_key, shown_item
 from steinerscale.logs.storage.store import REPLY_KEY
-from steinerscale.registry import ANSWER_KINDS
+from steinerscale.regrading import grade_stored
 from steinerscale.scoring.base import Case, Scorer
 
 _COLUMNS = [*REPLY_KEY, "step", "reader", "finish_reason", "answer", "correct"]

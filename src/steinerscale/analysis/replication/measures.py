@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from steinerscale.analysis.number_format import counted, estimate_of, plain
+from steinerscale.analysis.replication.verdicts import NEAR_PAPER_TEAM, PAPER_TEAM, Band, Measure
 from steinerscale.analysis.scopes import Scope, figure, furthest, largest, where
-from steinerscale.replication.verdicts import NEAR_PAPER_TEAM, PAPER_TEAM, Band, Measure
 from steinerscale.settings import ConditionSetting, ProtocolSetting, TeamSetting
 from steinerscale.stats import Estimate
 

@@ -15,13 +15,15 @@ import pyarrow.compute as pc
 
 from steinerscale import engines
 from steinerscale.core import Item
+from steinerscale.engines.base import ENGINES
 from steinerscale.engines.devices import device_groups
 from steinerscale.engines.local.hub import HUB
 from steinerscale.errors import CostLimitReached, LogError, SteinerscaleError
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.runs import RunRecord
 from steinerscale.logs.scores import ScoreWriter, study_conditions
-from steinerscale.registry import ENGINES
+from steinerscale.models import Model
+from steinerscale.running.backlog import Input, Lacking, Wanted, find_lacking, read_inputs
 from steinerscale.running.blocks import Shard, blocks_of
 from steinerscale.running.budget import Allowance
 from steinerscale.running.outcome import Outcome, ScoreTally
@@ -30,11 +32,9 @@ from steinerscale.running.progress import ProgressDisplay
 from steinerscale.running.workers.processes import supervise
 from steinerscale.running.workers.signals import Stop
 from steinerscale.running.workers.worker import Loaded, OutOfBudget, Report, loaded_engine
-from steinerscale.scoring.backlog import Input, Lacking, Wanted, find_lacking, read_inputs
 from steinerscale.scoring.base import Case, Score, Scorer, Unscored
 from steinerscale.scoring.models import ModelScorer
 from steinerscale.study.grid import Grid
-from steinerscale.study.resolved_models import Model
 from steinerscale.terminal import note
 
 _REPORT_SECONDS = 0.5

@@ -13,8 +13,7 @@ import pandas as pd
 from steinerscale.analysis.cell.grading_checks import NO_INPUTS
 from steinerscale.analysis.cell.task import AS_DISJUNCTIVE
 from steinerscale.analysis.claims import NO_VOTE
-from steinerscale.analysis.scopes import Scope
-from steinerscale.replication.measures import (
+from steinerscale.analysis.replication.measures import (
     SMALLEST_TEAM,
     bias_correlation,
     fine_tuning,
@@ -29,7 +28,8 @@ from steinerscale.replication.measures import (
     revision,
     summary,
 )
-from steinerscale.replication.verdicts import PAPER_TEAM, Band, Evidence, Finding, Judged, NoClearGain, Part
+from steinerscale.analysis.replication.verdicts import PAPER_TEAM, Band, Evidence, Finding, Judged, NoClearGain, Part
+from steinerscale.analysis.scopes import Scope
 
 _on_votes = partial(Part, "disjunctive")
 _on_estimates = partial(Part, "compensatory")
