@@ -26,11 +26,13 @@ MANY_ITEMS = 200
 _RANGES: dict[Scale, tuple[float, float]] = {
     "share": (0, 1),
     "share_difference": (-2, 2),
+    "team_difference": (-2, 2),
     "fraction": (0, 1),
     "correlation": (-1, 1),
     "positive": (0, math.inf),
     "real": (-math.inf, math.inf),
 }
+_OF_SHARES = ("share", "share_difference", "team_difference")
 
 
 class Estimate(NamedTuple):
@@ -146,53 +148,69 @@ def _apply_outer(statistic: Resampled, inner: Estimate) -> Estimate:
 
 
 def _interval(statistic: Resampled, error: float, pivots: np.ndarray | None, level: float) -> Estimate:
-    value, items = statistic.value, statistic.items
+    """The span of every method that applies, or the reason why there is no interval. `error` is the standard error."""
+    value, items, scale = statistic.value, statistic.items, statistic.scale
     if not math.isfinite(value):
         return Estimate(math.nan, items=items, note=statistic.undefined)
     if items < 2:
         return Estimate(value, items=items, note="no interval from one item")
     if not math.isfinite(error):
         return Estimate(value, items=items, note="no interval: it is undefined without one of the items")
-    sparse = statistic.informative < FEWEST_INFORMATIVE or pivots is None
-    if sparse and statistic.scale not in ("share", "share_difference"):
+    if pivots is None and scale not in _OF_SHARES:
         reason = f"too few items inform it ({statistic.informative})" if error else "no item moves it"
         return Estimate(value, items=items, note=f"no interval: {reason}")
     draws = statistic.draws
     if not math.isfinite(draws.sum()):
         draws = draws[np.isfinite(draws)]
-    if not sparse and len(draws) < (1 + level) / 2 * len(statistic.draws):
+    if pivots is not None and len(draws) < (1 + level) / 2 * len(statistic.draws):
         return Estimate(value, items=items, note="no interval: it is undefined in too many resamples")
+
     t, tail = _student(items, level)
+    unseen = _unseen_share(items, level)
     ends = [value]
-    if len(draws) and (sparse or statistic.jumps or items < MANY_ITEMS):
+    if len(draws) and (pivots is None or statistic.jumps or items < MANY_ITEMS):
         ends += _tails(np.sort(draws), tail)
-    if sparse and statistic.scale == "share":
-        ends += wilson(value, items, level)
-    elif sparse:
-        # Items unlike any in the sample could be this common, and could differ by a whole point.
-        half_width = math.hypot(t * error, _unseen_share(items, level))
-        ends += [value - half_width, value + half_width]
-    elif pivots is not None:
-        # The bootstrap-t. A pivot is a sum over its root sum of squares, of which Student's t is a rising function.
-        # It explodes where one item holds nearly all the variance, but the items of a share cannot be that extreme.
-        most = t * error + _unseen_share(items, level) if statistic.scale in ("share", "share_difference") else math.inf
-        least, greatest = value - most, value + most
-        if statistic.scale == "share":
-            # No share varies more than one of noughts and ones. This limit meets Wilson's where the items get sparse.
-            widest = (*_clopper_pearson(value, items, level), *_on_own_scale(value, t * error, "share"))
-            least, greatest = max(least, min(widest)), min(greatest, max(widest))
-        for pivot in _tails(pivots, (1 - level) / 2):
-            half_width = error * pivot / math.sqrt(max(1 - pivot**2 / items, 1 / items))
-            ends.append(min(max(value - half_width, least), greatest))
+    if pivots is not None:
+        ends += _bootstrap_t(statistic, error, pivots, level)
         if items < MANY_ITEMS:
-            ends += _on_own_scale(value, t * error, statistic.scale)
-            if statistic.scale in ("positive", "real"):
-                # However alike the items are, so few cannot rule out a small share that contribute nothing.
-                ends.append(value * (1 - level) ** (1 / items))
-    if statistic.scale == "share":
+            ends += _on_own_scale(value, t * error, scale)
+        if items < MANY_ITEMS and scale in ("positive", "real"):
+            # However alike the items are, so few cannot rule out a small share that contribute nothing.
+            ends.append(value * (1 - level) ** (1 / items))
+    elif scale == "share":
+        ends += wilson(value, items, level)
+    else:
+        # Items unlike any in the sample could be this common, and could differ by a whole point.
+        half_width = math.hypot(t * error, unseen)
+        ends += [value - half_width, value + half_width]
+    if scale == "share":
         ends += with_unseen_items(value, items, level)
-    lowest, highest = _RANGES[statistic.scale]
-    return Estimate(value, max(min(ends), min(lowest, value)), min(max(ends), max(highest, value)), items)
+    if scale == "team_difference":
+        # Teams that are right on every item show no variance, so their gap to a smooth pooled vote would look sure.
+        ends += [value - unseen, value + unseen]
+    lowest, highest = _RANGES[scale]
+    low, high = max(min(ends), min(lowest, value)), min(max(ends), max(highest, value))
+    return Estimate(value, low, high, items)
+
+
+def _bootstrap_t(statistic: Resampled, error: float, pivots: np.ndarray, level: float) -> list[float]:
+    """The two ends. A pivot is a sum over its root sum of squares, of which Student's t is a rising function."""
+    value, items = statistic.value, statistic.items
+    t, _ = _student(items, level)
+    least, greatest = -math.inf, math.inf
+    if statistic.scale in _OF_SHARES:
+        # The method explodes where one item holds nearly all the variance, but a share's items cannot be that extreme.
+        reach = t * error + _unseen_share(items, level)
+        least, greatest = value - reach, value + reach
+    if statistic.scale == "share":
+        # No share varies more than one of noughts and ones. This limit meets Wilson's where the items get sparse.
+        widest = (*_clopper_pearson(value, items, level), *_on_own_scale(value, t * error, "share"))
+        least, greatest = max(least, min(widest)), min(greatest, max(widest))
+    ends = []
+    for pivot in _tails(pivots, (1 - level) / 2):
+        half_width = error * pivot / math.sqrt(max(1 - pivot**2 / items, 1 / items))
+        ends.append(min(max(value - half_width, least), greatest))
+    return ends
 
 
 @lru_cache(maxsize=4096)
@@ -215,9 +233,8 @@ def _clopper_pearson(value: float, items: int, level: float) -> tuple[float, flo
 
 def _score_interval(value: float, weight: float) -> tuple[float, float]:
     half_width = math.sqrt(max(weight * value * (1 - value), 0) + weight**2 / 4)
-    return max((value + weight / 2 - half_width) / (1 + weight), 0), min(
-        (value + weight / 2 + half_width) / (1 + weight), 1
-    )
+    centre = value + weight / 2
+    return max((centre - half_width) / (1 + weight), 0), min((centre + half_width) / (1 + weight), 1)
 
 
 def _on_own_scale(value: float, half_width: float, scale: Scale) -> tuple[float, float]:

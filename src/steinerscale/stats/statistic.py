@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from steinerscale.stats.arrays import Bools, Floats, ratio
 
-Scale = Literal["share", "share_difference", "fraction", "correlation", "positive", "real"]
+Scale = Literal["share", "share_difference", "team_difference", "fraction", "correlation", "positive", "real"]
 """The range of a statistic, which decides how its interval is guarded. A `share` is a mean of values from 0 to 1,
-and a `fraction` is any other ratio that cannot exceed 1, such as an ICC."""
+and a `fraction` is any other ratio that cannot exceed 1, such as an ICC. A `team_difference` is a
+`share_difference` between teams as they were run and a value from the pool."""
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)
@@ -82,7 +83,10 @@ class Statistic:
 
     def __sub__(self, other: "Statistic") -> "Statistic":
         """The paired difference, over the items that both have."""
-        scale: Scale = "share_difference" if {self.scale, other.scale} <= {"share", "share_difference"} else "real"
+        scales = {self.scale, other.scale}
+        scale: Scale = "real"
+        if scales <= {"share", "share_difference", "team_difference"}:
+            scale = "team_difference" if "team_difference" in scales else "share_difference"
         limits = (-1, 1) if self.scale == other.scale == "share" else UNLIMITED
         if self.is_mean and other.is_mean:
             return Statistic((self.columns[0] - other.columns[0],), None, scale, limits=limits)
