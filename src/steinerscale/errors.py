@@ -1,5 +1,6 @@
-"""The one kind of error that users see as a message instead of a traceback."""
+"""The errors that users see as a message instead of a traceback, and the sentences that many messages share."""
 
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -28,6 +29,10 @@ class PluginError(SteinerscaleError):
     """A plugin cannot be loaded, or its code raised an exception."""
 
 
+class CannotAggregate(SteinerscaleError):
+    """An aggregator's reason why it does not apply to these replies. Its table shows that in place of numbers."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown X": the likely spelling, or else every choice."""
     choices = sorted(known)
@@ -36,5 +41,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}."
 
 
-class CannotAggregate(SteinerscaleError):
-    """An aggregator's reason why it does not apply to these replies. Its table shows that in place of figures."""
+def describe_exit(status: int) -> str:
+    """The sentence that says how a process ended. A negative status is the number of a signal."""
+    if status == -signal.SIGKILL:
+        return "Its process was ended by SIGKILL, which often means that the job ran out of memory."
+    if status < 0:
+        return f"Its process was ended by {signal.Signals(-status).name}."
+    return f"Its process exited with status {status}."
