@@ -5,12 +5,12 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import support
 from reports import cli
 from support import steinerscale
 from synthetic import Estimates, SyntheticLog, Votes, team
 
 from steinerscale import SteinerscaleError, analyze, read_logs
-from steinerscale.cli.forecast import command
 from steinerscale.logs.runs import read_runs
 from steinerscale.privacy import public_study
 from steinerscale.study import load_study
@@ -19,7 +19,8 @@ FIGURES = ["value", "low", "high", "items"]
 
 
 def run(folder, **options):
-    command(folder / "logs", out=folder / "results", **options)
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    print(support.cli("forecast", folder / "logs", "--out", folder / "results", *flags).output)
     return [pd.read_csv(folder / f"results/tables/{name}.csv") for name in ("forecast", "forecast_advice")]
 
 
