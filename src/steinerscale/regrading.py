@@ -14,12 +14,12 @@ from steinerscale.atomic_files import atomic_file
 from steinerscale.core import KINDS_GRADED_LATER, OPENING, Item
 from steinerscale.errors import PluginError, SteinerscaleError
 from steinerscale.grading import GRADER_VERSION, Grade, Reader, grade, grade_answer, kind_named, with_kind_recorded
-from steinerscale.grading.extract.judge_pick import read_pick
-from steinerscale.grading.extract.pasted import Transcript
-from steinerscale.grading.extract.visible import visible_span
-from steinerscale.grading.kinds.base import ANSWER_KINDS
-from steinerscale.grading.references import NO_REFERENCE
+from steinerscale.grading.find import Transcript
+from steinerscale.grading.grader import NO_REFERENCE
+from steinerscale.grading.judge_pick import read_pick
+from steinerscale.grading.kinds import ANSWER_KINDS
 from steinerscale.grading.result import GRADER_ERROR
+from steinerscale.grading.visible import visible_span
 from steinerscale.logs.current_cells import EVERY_STATE
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.runs import Regrading, time_after

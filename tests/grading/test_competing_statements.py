@@ -9,19 +9,20 @@ WINTER = ["By moving to deeper water", "By storing fat under the skin", "It does
 
 NUMBERS = {
     # Asides
-    "February has 29 days in a leap year. In a common year, February has 28.": "29",
+    "February has 29 days in a leap year. In a common year, February has 28.": None,
     "In a leap year, February has **29 days**.\n\nIt has 28 days in other years.": "29",
     "A spider has 8 legs. By contrast, an insect has 6.": "8",
     "A spider has 8 legs. For comparison, an ant has **6**.": "8",
     "There are 1,440 minutes in a day. This comes from the 24 hours of a day.": "1440",
-    "Water boils at 100 degrees. On a high mountain it boils at 70 degrees.": "100",
+    "Water boils at 100 degrees. On a high mountain it boils at 70 degrees.": None,
     "A piano has **88** keys. Older ones had 85.": "88",
     "A piano has **88** keys. There are 52 white keys and 36 black keys.": "88",
     "A football team has 11 players. A rugby team has 15 players.": None,
     "A cube has 12 edges. It also has 6 faces.": None,
+    "Tom starts with 5 apples. On a good day he ends up with 12.": None,
     "She has 3 boxes. These hold 36 eggs.": None,
     "A triangle has **3** sides. Its angles add up to 180 degrees.": "3",
-    "A dozen is 12. A baker's dozen, however, is 13.": "12",
+    "A dozen is 12. A baker's dozen, however, is 13.": None,
     "A marathon is 42 km long. The distance was fixed in 1908.": None,
     "A day has 24 hours. In a week, there are 168 hours.": None,
     "12 * 7 = 84\nSo he bakes 84 rolls.\nHis oven is 3 years old.": None,

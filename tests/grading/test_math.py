@@ -94,6 +94,7 @@ def test_different_answers_never_share_a_key():
         ("The answer is found by factoring the quadratic.", None),
         ("FINAL: \\frac{5}{", None),
         ("FINAL: either 2 or 3", None),
+        *((f"FINAL: {words}", None) for words in ("5 (or 6)", "2 thirds", "3 out of 4", "25% of 80", "5 below zero")),
         ("FINAL: I cannot solve this", None),
         ("FINAL: <answer>", None),
         ("FINAL: $$", None),

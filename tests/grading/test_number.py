@@ -30,7 +30,7 @@ LINES = {
     "42, not 40": "42", "42 = 6 × 7": "42", "42 (40 + 2 = 42, of which 40 / 2 = 20 are red)": "42",
     "42 Reason: 3 + 4 = 7": "42", "42; 6 trays of 7": "42", "42 | 6 trays of 7": "42",
     "18 dollars per day for 7 days": "18", "12 apples in 3 boxes": "12", "120 minutes (2 hours)": "120",
-    "120 minutes or 2 hours": "120", "0.5 or 1/2": "0.5", "3 out of 4": "3", "5 more than Tom": "5",
+    "120 minutes or 2 hours": "120", "0.5 or 1/2": "0.5", "5 more than Tom": "5",
     "42. Each of the 6 trays has 3 + 4 = 7 buns.": "42", "42\\nReason: 6 trays": "42",
     "42: 6 trays of 7": "42", "42 apples, and 3 are left": "42", "42 apples are left after she sells 8.": "42",
     # Hedges and unfinished sums
@@ -45,6 +45,14 @@ LINES = {
     "x = 3, y = 4": None, "(3, 4)": None, "3 boxes hold 24 eggs": None, "2024-01-05": None,
     "cannot be determined from the 3 facts": None, "N/A": None, "none": None,
     "21, but it could be 22": None, "3 hours, 5 minutes": None, "1, 000": None,
+    # Fractions and arithmetic in words
+    "2 thirds": None, "1 third": None, "7 tenths of a mile": None, "3 halves": None, "3 quarters of an hour": None,
+    "2 and a quarter": None, "1 and three quarters": None, "2 hours and a half": None, "5 degrees below zero": None,
+    "3 out of 4": None, "3 out of every 4 pupils": None, "five out of six": None, "3 of 4": None, "3 in 4": None,
+    "3 over 4": None, "25% of 80": None, "25 percent of $80": None, "twenty percent of 80": None, "1/2 of 80": None,
+    "20% more than 80": None, "3 multiplied by 4": None, "2 to the 5th power": None, "the square of 4": None,
+    "over 5": None, "25% of 80 = 20": "20", "5 third graders": "5", "20 fifth-graders": "20", "25% of the class": "25",
+    "18 of the 45 pupils": "18", "$600 over 3 months": "600", "$240 in 2010": "240", "6 months": "6",
     # Working
     "(3 + 4) * 6 = 42": "42", "6 × (3 + 4) = 42": "42", "6 x 7 = 42": "42", "$5 * 4 = $20": "20", "10 - 15 = -5": "-5",
     "6*7=<<6*7=42>>42": "42", "100 / 8 = 12.5": "12.5", "10/3 ≈ 3.33": "3.33", "Total = 6 * 7 = 42 buns": "42",

@@ -1,8 +1,10 @@
-"""The grader's entry points."""
+"""The grader's entry points: from a reply and a reference to a grade."""
 
+import ast
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from string import ascii_uppercase
@@ -10,41 +12,46 @@ from typing import Literal, get_args
 
 from steinerscale.core import Item, Kind, Question
 from steinerscale.errors import SteinerscaleError, suggest
-from steinerscale.grading.extract.attribution import signature_length
-from steinerscale.grading.extract.factors import multiply_factors
-from steinerscale.grading.extract.find import find_answer
-from steinerscale.grading.extract.markers import marked_answer, one_word_answer, opening_answer
-from steinerscale.grading.extract.pasted import Transcript, pasted_passages
-from steinerscale.grading.extract.programs import run_program
-from steinerscale.grading.extract.prose import MAX_ANSWER_LENGTH
-from steinerscale.grading.extract.visible import visible_span
-from steinerscale.grading.kinds import kind_named
-from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric
-from steinerscale.grading.kinds.numeric.estimate import estimate_key
-from steinerscale.grading.kinds.numeric.number import canonical
+from steinerscale.grading.arithmetic import multiply_factors, run_program
+from steinerscale.grading.attribution import signature_length
+from steinerscale.grading.find import Transcript, copied_spans, find_answer
+from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Judge, Rubric, kind_named
+from steinerscale.grading.kinds.number import estimate_key, number_key
+from steinerscale.grading.markers import last_box, marked_answer, one_word_answer, opening_answer
 from steinerscale.grading.patterns import PATTERNS_VERSION
-from steinerscale.grading.references import answer_reader, join_references, rubric
 from steinerscale.grading.result import (
     BARE,
     CUT_OFF,
     DECLINED,
     EMPTY,
     MARKER,
+    MAX_ANSWER_LENGTH,
     ONLY_REASONING,
     TOO_LARGE,
+    WRONG,
     AnswerReader,
     Form,
     Found,
     Grade,
+    Passage,
     Unreadable,
     Verdict,
 )
+from steinerscale.grading.visible import visible_span
 from steinerscale.registry import TASK_TYPES
 
 Reader = Literal["marked", "logcalc", "pot"]
 Reference = str | list[str] | tuple[str, ...]
 """One answer, or several that are all accepted."""
 READERS: tuple[Reader, ...] = get_args(Reader)
+NO_REFERENCE = "\0"
+"""Given as the reference where a reply is only to be read."""
+
+_STRING = r'''"(?:[^"\\]|\\.)*+"'''
+_JSON_LIST = re.compile(rf"\[\s*{_STRING}(?:\s*,\s*{_STRING})*+\s*\]")
+_QUOTED_LIST = re.compile(_JSON_LIST.pattern.replace(_STRING, rf"(?:{_STRING}|'(?:[^'\\]|\\.)*+')"))
+_AFTER_WORKING = re.compile(r"(?<!#)####(?!#)[ \t]*([^#\s][^\n]*)\Z")
+_UNIT_IN_BRACKETS = re.compile(r"^(\W{0,2}\d[\d.,/]*) ?\(([^\W\d]{2}[^\d()+*=]*(?:\^?[23])?|[m%$])\)$")
 _FIRST_LINE = re.compile(r"\s*+[^\n]++\n")
 # A line that opens a formula or a numbered list is read with those that follow it.
 _RUNS_OVER = re.compile(r"\\begin(?!.*\\end)|\\\[(?!.*\\\])|^[^$\n]*\$\$(?!.*\$\$)|:\W*1[.)] +\S", re.MULTILINE)
@@ -74,94 +81,31 @@ def grade(
     rules = kind_named(kind)
     read, judge = _rubric(rules, reference, question, choices, unit)
     if reader not in rules.readers:
-        _refuse_reader(reader, kind)
-    if not isinstance(response, str):
-        raise SteinerscaleError(f"A response must be text, not {type(response).__name__}.")
-    if shown is not None and not isinstance(shown, Transcript):
-        raise SteinerscaleError("`shown` must be a `steinerscale.grading.Transcript` of the earlier replies.")
+        raise _unsuitable_reader(reader, kind)
     if answer_first and reader == "marked" and (settled := _settled_opening(response, rules, read)):
-        return _graded(settled, 0, judge, _changes_mind(response, settled, rules, read, truncated, shown))
+        return _graded(settled, 0, judge, _changes_mind(Passage(response, rules, read, truncated), settled, shown))
     offset, end = visible_span(response)
     text = response[offset:end]
     if not text or text.isspace():
         return Grade(None, reason=ONLY_REASONING if response.strip() else EMPTY)
-    truncated = truncated and end == len(response)
+    reply = Passage(text, rules, read, truncated and end == len(response))
     if rules.whole_reply:
-        reading = read(text[: rules.complete_length(text)] if truncated else text, Form.SENTENCE)
-        if isinstance(reading, str):
-            return Grade(None, reason=CUT_OFF if truncated else reading)
-        span = reading.start, reading.end
-        return _graded(Found(reading.key, span, span, True, BARE), offset, judge)
+        return _graded(_whole_reply(reply), offset, judge)
     if reader != "marked":
         try:
-            value = (run_program if reader == "pot" else multiply_factors)(text, truncated)
-            key = estimate_key(value) if rules.approximate else canonical(value)
-        except Unreadable as unreadable:
-            return Grade(None, reason=unreadable.reason)
+            value = run_program(text, reply.truncated) if reader == "pot" else multiply_factors(text, reply.truncated)
+            key = estimate_key(value) if rules.approximate else number_key(value)
+        except Unreadable as reason:
+            return Grade(None, reason=str(reason))
         return _judged(key, judge, MARKER)
     if signed := signature_length(text):
-        offset, text = offset + signed, text[signed:]
-    if answer_first and (opening := opening_answer(text, rules, read, truncated)):
-        return _graded(opening, offset, judge, _changes_mind(text, opening, rules, read, truncated, shown))
-    found = find_answer(text, rules, read, truncated, shown)
-    if isinstance(found, Found) and found.found_by == BARE and rules.is_null(text.strip()):
+        offset, reply = offset + signed, reply.part(signed, len(text))
+    if answer_first and (opening := opening_answer(reply)):
+        return _graded(opening, offset, judge, _changes_mind(reply, opening, shown))
+    found = find_answer(reply, shown)
+    if isinstance(found, Found) and found.found_by == BARE and rules.is_null(reply.text.strip()):
         found = DECLINED
-    return Grade(None, reason=found) if isinstance(found, str) else _graded(found, offset, judge)
-
-
-def opening_settles(
-    kind: Kind, text: str, choices: Sequence[str] | None = None, unit: str | None = None, question: str = ""
-) -> bool:
-    """Whether every reply that starts with `text` has the same answer under `grade(..., answer_first=True)`.
-
-    True when its first non-blank line is complete, begins with a marker and holds a readable answer.
-    """
-    rules = kind_named(kind)
-    read = answer_reader(rules, Question(question, None if choices is None else tuple(choices), unit))
-    # A plugin's reader may need the question, or fail, or be changed later. Its replies are kept whole.
-    return rules.digest is None and _settled_opening(text, rules, read) is not None
-
-
-def _settled_opening(response: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
-    """The answer on a complete first line, read without a look at what follows that line."""
-    line = _FIRST_LINE.match(response)
-    return _answer_on_line(line[0], kind, read) if line and not kind.multiline else None
-
-
-@lru_cache(maxsize=1024)  # A team's first lines repeat, and each is read to grade it, count its tokens and quote it.
-def _answer_on_line(line: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
-    if line.startswith("FINAL:") and (word := one_word_answer(line, 0, len("FINAL:"), read, False)):
-        return word
-    if _RUNS_OVER.search(line, 0, MAX_ANSWER_LENGTH):
-        return None
-    start, end = visible_span(line)
-    return None if line[:start].strip() else opening_answer(line[:end], kind, read, False)
-
-
-def _changes_mind(
-    text: str, opening: Found, kind: AnswerKind, read: AnswerReader, truncated: bool, shown: Transcript | None
-) -> bool:
-    rest = text[opening.span[1] :]
-    start, end = visible_span(rest)
-    truncated, rest = truncated and end == len(rest), rest[start:end]
-    last = marked_answer(rest, kind, read, truncated)
-    if isinstance(last, str) or last.key == opening.key:
-        return False
-    return not any(start <= last.span[0] < end for start, end in pasted_passages(rest, shown))
-
-
-def _graded(found: Found, offset: int, judge: Callable[[str], Verdict], changed_mind: bool = False) -> Grade:
-    key, span, value_span, first, found_by, _ = found
-    if offset:
-        span = offset + span[0], offset + span[1]
-        value_span = offset + value_span[0], offset + value_span[1]
-    correct, log10, error, credit = judge(key)
-    return Grade(key, correct, log10, error, first, None, span, value_span, changed_mind, found_by, credit)
-
-
-def _judged(key: str, judge: Callable[[str], Verdict], found_by: str | None = None) -> Grade:
-    correct, log10, error, credit = judge(key)
-    return Grade(key, correct, log10, error, found_by=found_by, credit=credit)
+    return _graded(found, offset, judge)
 
 
 def grade_answer(
@@ -181,6 +125,73 @@ def grade_answer(
         return Grade(None, reason=TOO_LARGE if text else EMPTY)
     reading = DECLINED if rules.is_null(text) else read(text, Form.SENTENCE)
     return Grade(None, reason=reading) if isinstance(reading, str) else _judged(reading.key, judge)
+
+
+def opening_settles(
+    kind: Kind, text: str, choices: Sequence[str] | None = None, unit: str | None = None, question: str = ""
+) -> bool:
+    """Whether every reply that starts with `text` has the same answer under `grade(..., answer_first=True)`.
+
+    True when its first non-blank line is complete, begins with a marker and holds a readable answer.
+    """
+    rules = kind_named(kind)
+    read = _answer_reader(rules, Question(question, None if choices is None else tuple(choices), unit))
+    # A plugin's reader may need the question, or fail, or be changed later. Its replies are kept whole.
+    return rules.digest is None and _settled_opening(text, rules, read) is not None
+
+
+def _settled_opening(response: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
+    """The answer on a complete first line, read without a look at what follows that line."""
+    line = _FIRST_LINE.match(response)
+    return _answer_on_first_line(line[0], kind, read) if line and not kind.multiline else None
+
+
+@lru_cache(maxsize=1024)  # A team's first lines repeat, and each is read to grade it, count its tokens and quote it.
+def _answer_on_first_line(line: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
+    passage = Passage(line, kind, read)
+    if line.startswith("FINAL:") and (word := one_word_answer(passage, 0, len("FINAL:"))):
+        return word
+    start, end = visible_span(line)
+    if line[:start].strip() or _RUNS_OVER.search(line, 0, MAX_ANSWER_LENGTH):
+        return None
+    return opening_answer(passage.part(0, end))
+
+
+def _changes_mind(reply: Passage, opening: Found, shown: Transcript | None) -> bool:
+    """Whether a reply ends on a marked answer of its own that differs from the opening one."""
+    after = opening.span[1]
+    start, end = visible_span(reply.text[after:])
+    rest = reply.part(after + start, after + end)
+    last = marked_answer(rest)
+    if isinstance(last, str) or last.key == opening.key:
+        return False
+    return not any(start <= last.span[0] < end for start, end in copied_spans(rest.text, shown))
+
+
+def _whole_reply(reply: Passage) -> Found | str:
+    """The answer of a kind that no marker sets apart."""
+    length = reply.kind.complete_length(reply.text) if reply.truncated else len(reply.text)
+    reading = reply.read(reply.text[:length], Form.SENTENCE)
+    if isinstance(reading, str):
+        return CUT_OFF if reply.truncated else reading
+    return Found(reading.key, reading.span, reading.span, True, BARE)
+
+
+def _graded(found: Found | str, offset: int, judge: Judge, changed_mind: bool = False) -> Grade:
+    """The grade of what was found in the part of a reply that starts at `offset`."""
+    if isinstance(found, str):
+        return Grade(None, reason=found)
+    key, span, value_span, first, found_by, _ = found
+    if offset:
+        span = offset + span[0], offset + span[1]
+        value_span = offset + value_span[0], offset + value_span[1]
+    correct, log10, error, credit = judge(key)
+    return Grade(key, correct, log10, error, first, None, span, value_span, changed_mind, found_by, credit)
+
+
+def _judged(key: str, judge: Judge, found_by: str | None = None) -> Grade:
+    correct, log10, error, credit = judge(key)
+    return Grade(key, correct, log10, error, found_by=found_by, credit=credit)
 
 
 def check_reference(
@@ -207,16 +218,83 @@ def with_kind_recorded(item: Item) -> Item:
     return replace(item, task_type=rules.task_type, grader_digest=rules.digest)
 
 
+def _unsuitable_reader(reader: str, kind: Kind) -> SteinerscaleError:
+    if reader not in READERS:
+        return SteinerscaleError(f"Unknown reader {reader!r}. {suggest(str(reader), READERS)}")
+    served = sorted(name for name in ANSWER_KINDS if reader in kind_named(name).readers)
+    return SteinerscaleError(f"The {reader} reader serves tasks of kind {' or '.join(served)}, not {kind}.")
+
+
+def join_references(answers: Sequence[str]) -> str:
+    """The one reference that accepts any of these answers: a JSON list, or a lone answer as it is."""
+    distinct = list(dict.fromkeys(str(answer).strip() for answer in answers))
+    if len(distinct) == 1 and accepted_answers(distinct[0]) == distinct:
+        return distinct[0]
+    return json.dumps(distinct, ensure_ascii=False) if distinct else ""
+
+
+def accepted_answers(reference: str) -> list[str]:
+    """The answers that a reference accepts: each quoted text of a JSON or Python list, or else the reference itself.
+
+    Without quotation marks, `[1, 2]` is one answer, such as an interval.
+    """
+    if _QUOTED_LIST.fullmatch(reference):
+        with suppress(ValueError, SyntaxError):
+            return json.loads(reference) if _JSON_LIST.fullmatch(reference) else ast.literal_eval(reference)
+    return [reference]
+
+
+def best_answer(item: Item) -> str:
+    """The reference as a reply would give it, for a few-shot example or a step whose right answer is shown."""
+    with ANSWER_KINDS.blame(item.kind, item.id):
+        answers = [final_answer(item.kind, answer) for answer in accepted_answers(item.reference)]
+        return kind_named(item.kind).best_answer(item.reference, answers, item.without_reference)
+
+
+def final_answer(kind: Kind, reference: str) -> str:
+    """A reference without the solution that leads up to its box or its `####`, and without brackets around its unit."""
+    rules = kind_named(kind)
+    if rules.whole_reference:
+        return reference
+    marked = _AFTER_WORKING.search(reference)
+    answer = marked[1] if marked else last_box(reference) or reference
+    return _UNIT_IN_BRACKETS.sub(r"\1 \2", answer) if rules.in_digits or rules.in_formulas else answer
+
+
 def _rubric(
     kind: AnswerKind, reference: Reference, question: str, choices: Sequence[str] | None, unit: str | None
 ) -> Rubric:
     if isinstance(reference, (list, tuple)):
         reference = json.dumps(reference, ensure_ascii=False) if kind.whole_reference else join_references(reference)
-    return rubric(kind, reference, question, None if choices is None else tuple(choices), unit)
+    return _cached_rubric(kind, reference, question, None if choices is None else tuple(choices), unit)
 
 
-def _refuse_reader(reader: str, kind: Kind) -> None:
-    if reader not in READERS:
-        raise SteinerscaleError(f"Unknown reader {reader!r}. {suggest(str(reader), READERS)}")
-    served = sorted(name for name in ANSWER_KINDS if reader in kind_named(name).readers)
-    raise SteinerscaleError(f"The {reader} reader serves tasks of kind {' or '.join(served)}, not {kind}.")
+@lru_cache(maxsize=1 << 16)
+def _cached_rubric(
+    kind: AnswerKind, reference: str, question: str, choices: tuple[str, ...] | None, unit: str | None
+) -> Rubric:
+    """How one item's replies are read and judged. A reference that cannot be used is a SteinerscaleError."""
+    asked = Question(question, choices, unit)
+    if reference == NO_REFERENCE:
+        return Rubric(_answer_reader(kind, asked), lambda key: WRONG)
+    reference = "" if reference is None else str(reference).strip()
+    answers = [reference] if kind.whole_reference else accepted_answers(reference)
+    answers = [final_answer(kind.name, answer.strip()) for answer in answers]
+    if not all(answers):
+        raise SteinerscaleError("The reference is empty.")
+    if (longest := max(map(len, answers))) > MAX_ANSWER_LENGTH and not kind.whole_reference:
+        raise SteinerscaleError(
+            f"The reference has {longest:,} characters, and an answer may have {MAX_ANSWER_LENGTH:,}. "
+            "Give the answer alone, or put it in \\boxed{}."
+        )
+    rubrics = [kind.rubric(answer, asked) for answer in answers]
+    if len(rubrics) == 1:
+        return rubrics[0]
+    if kind.approximate:
+        raise SteinerscaleError("An estimate has one reference, from which its error is measured, not a list.")
+    return Rubric(rubrics[0].read, lambda key: Verdict(any(judge(key).correct for _, judge in rubrics)))
+
+
+@lru_cache(maxsize=1 << 12)
+def _answer_reader(kind: AnswerKind, question: Question) -> AnswerReader:
+    return kind.reader(question)

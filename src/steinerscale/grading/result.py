@@ -1,8 +1,13 @@
 """What grading returns, and what the parts of the grader hand to each other."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from steinerscale.grading.kinds import AnswerKind
+
+MAX_ANSWER_LENGTH = 1000
 
 Span = tuple[int, int]
 
@@ -33,7 +38,7 @@ class Grade(NamedTuple):
     """The vote key, which equivalent answers share whatever the reference. None when unparsed."""
     correct: bool = False
     log10: float | None = None
-    """Of an estimate, in the reference's unit."""
+    """The logarithm of an estimate, in the reference's unit."""
     error: float | None = None
     """`log10` less that of the reference."""
     answered_first: bool = False
@@ -55,9 +60,9 @@ class Grade(NamedTuple):
 class Form(IntEnum):
     """How much else a text may hold beside its answer. The weaker the marker, the less."""
 
-    SENTENCE = 0
-    LEADING = 1
-    ALONE = 2
+    SENTENCE = 0  # The answer may stand anywhere in a sentence.
+    LEADING = 1  # It must come first.
+    ALONE = 2  # Nothing but its unit may stand beside it.
 
 
 class Reading(NamedTuple):
@@ -69,6 +74,10 @@ class Reading(NamedTuple):
     worked: bool = False
     """Whether working comes before it."""
 
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
 
 class Found(NamedTuple):
     """An answer and its place in a reply."""
@@ -77,6 +86,7 @@ class Found(NamedTuple):
     span: Span
     value_span: Span
     first: bool
+    """Whether it comes before any reasoning."""
     found_by: str = MARKER
     signalled: bool = True
     """False for a conclusion that is taken for one only because of where it stands."""
@@ -95,15 +105,32 @@ class Verdict(NamedTuple):
 
 RIGHT, WRONG = Verdict(True), Verdict(False)
 
+AnswerReader = Callable[[str, Form], Reading | str]
+"""Gives the answer in the text that follows a marker, or the reason why there is none."""
 
-class AnswerReader(Hashable, Protocol):
-    def __call__(self, text: str, form: Form, /) -> Reading | str:
-        """The answer in the text that follows a marker, or the reason why there is none."""
+
+class Passage(NamedTuple):
+    """A reply, or a part of one, in which an answer is sought."""
+
+    text: str
+    kind: "AnswerKind"
+    read: AnswerReader
+    truncated: bool = False
+    """Whether the token limit cut the text short, so that its last words may be incomplete."""
+
+    def with_text(self, text: str, truncated: bool = False) -> "Passage":
+        return Passage(text, self.kind, self.read, truncated)
+
+    def part(self, start: int, end: int) -> "Passage":
+        return self.with_text(self.text[start:end], self.truncated and end == len(self.text))
+
+    def read_at(self, start: int, end: int, form: Form) -> Reading | str:
+        """The answer in `text[start:end]`, with its offsets in the whole text, or the reason why there is none."""
+        reading = self.read(self.text[start : min(end, start + MAX_ANSWER_LENGTH)], form)
+        if isinstance(reading, str):
+            return reading
+        return Reading(reading.key, start + reading.start, start + reading.end, reading.worked)
 
 
 class Unreadable(Exception):
-    """Carries one of the reasons above out of nested code."""
-
-    @property
-    def reason(self) -> str:
-        return str(self)
+    """Carries the reason why a reply is unparsed out of nested code."""

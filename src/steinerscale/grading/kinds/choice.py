@@ -6,7 +6,8 @@ from string import ascii_uppercase
 
 from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.extract.prose import (
+from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Rubric, accepting, reference_key
+from steinerscale.grading.prose import (
     ANSWER_LEAD_IN,
     DECLINING,
     MARKUP,
@@ -15,7 +16,6 @@ from steinerscale.grading.extract.prose import (
     skip,
     statement_end,
 )
-from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric, accepting, reference_key
 from steinerscale.grading.result import NO_VALUE, SEVERAL, AnswerReader, Form, Reading
 
 _plain = Rewriter({MARKUP: "", r"[*${}\"“”]|__": "", r"\\[,;: ]|\s": " ", "−": "-", "。": "."})
@@ -60,7 +60,7 @@ class ChoiceKind(AnswerKind):
         choices = question.choices
         if choices and len(choices) > len(ascii_uppercase):
             raise SteinerscaleError(f"A question can have up to 26 options, not {len(choices)}.")
-        return ChoiceReader(tuple(map(str, choices)) if choices else None)
+        return _ChoiceReader(tuple(map(str, choices)) if choices else None)
 
     def rubric(self, reference: str, question: Question) -> Rubric:
         read = self.reader(question)
@@ -89,7 +89,9 @@ def _stems(text: str) -> set[str]:
     return {word[:4] for word in re.findall(r"\w{3,}", text.lower())} - {"the", "and"}
 
 
-class ChoiceReader:
+class _ChoiceReader:
+    """Reads the option that a line gives: by its label, by its whole text, or as a sentence names it."""
+
     def __init__(self, choices: tuple[str, ...] | None) -> None:
         self._labels = ascii_uppercase[: len(choices)] if choices else ascii_uppercase
         self._choices = choices or ()
@@ -109,7 +111,7 @@ class ChoiceReader:
         reading = self._read(line.text, form)
         if isinstance(reading, str):
             return reading
-        return Reading(self._keys[reading.key], *line.original(reading.start, reading.end))
+        return Reading(self._keys[reading.key], *line.original(*reading.span))
 
     def _read(self, line: str, form: Form) -> Reading | str:
         start = skip(_LEAD_IN, line)
@@ -137,7 +139,7 @@ class ChoiceReader:
         """The option whose whole text stands at `start`, in its own case if several differ only by that."""
         for fold in (str, str.lower):
             for label, text in self._options:
-                words = re.match(r"\s*".join([r"\S+"] + [r"\s\S+"] * text.count(" ")), line[start:])
+                words = re.match(r"\S+" + r"\s+\S+" * text.count(" "), line[start:])
                 found = fold(" ".join(words[0].split())) if words else ""
                 if words and found.startswith(fold(text)):
                     end = start + words.end() - (len(found) - len(text))
@@ -151,6 +153,7 @@ class ChoiceReader:
         return bool(other and other.key != option.key) or has_two_cases(line[option.end :])
 
     def _after_label(self, line: str, label: re.Match[str], form: Form) -> Reading | str:
+        """The label that opens a line, unless what follows makes it one of several, a symbol or a word."""
         letter = label["label"].upper()
         reading = Reading(letter, *label.span("label"))
         option = self._option_at(line, skip(_BEFORE_THE_TEXT, line, label.end()))

@@ -5,7 +5,7 @@ import builtins
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from textwrap import dedent, indent
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.kinds.base import ANSWER_KINDS, AnswerKind, Rubric
+from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Rubric
 from steinerscale.grading.result import TOO_LARGE, AnswerReader, Form, Reading, Span, Verdict
 
 FIELDS = {
@@ -60,7 +60,7 @@ class Given(NamedTuple):
     helpers: tuple[str, ...]
     """The finished functions beside those."""
     signature: str
-    """That of the last unfinished function, for a reply that has only its body."""
+    """The signature of the last unfinished function, for a reply that has only its body."""
 
 
 @ANSWER_KINDS.register
@@ -81,7 +81,7 @@ class Code(AnswerKind):
         raise SteinerscaleError("A task of kind code has tests and no right answer to show, so it takes no `examples`.")
 
     def complete_length(self, text: str) -> int:
-        """Up to the last line that is not indented, since a function that runs to the end may have gone on."""
+        """The length up to the last line that is not indented: a function that runs to the end may have gone on."""
         return max((line.start() for line in _NO_LONGER_IN_A_FUNCTION.finditer(text)), default=0)
 
     def simulate(self, item: Item, draw: SimulatedDraw) -> str:
@@ -118,13 +118,13 @@ def as_source(tests: object, called: str) -> str:
         case [ast.Expr(ast.List(entries))] if all(isinstance(entry, ast.Constant) for entry in entries):
             tests = list(map(ast.literal_eval, entries))
     source = "\n".join(map(str, tests)) if isinstance(tests, list) else str(tests).strip()
-    if not any(isinstance(node, ast.Assert | ast.Call) for top in parse(source) or () for node in ast.walk(top)):
+    if not any(isinstance(node, ast.Assert | ast.Call) for node in _walk(parse(source) or ())):
         raise SteinerscaleError(f"{called} must be valid Python that checks something, not {source[:60]!r}.")
     return source
 
 
 def parse(source: str) -> list[ast.stmt] | None:
-    """Its statements, or None if it is not Python. Parsing runs nothing."""
+    """The statements of the source, or None if it is not Python. Parsing runs nothing."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Such as for "\d".
             return ast.parse(source).body
@@ -132,16 +132,20 @@ def parse(source: str) -> list[ast.stmt] | None:
         return None
 
 
+def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return (node for top in nodes for node in ast.walk(top))
+
+
 def names_called(nodes: Iterable[ast.AST]) -> set[str]:
-    """Of functions and methods."""
-    calls = (node.func for top in nodes for node in ast.walk(top) if isinstance(node, ast.Call))
+    """The names of the functions and methods that the nodes call."""
+    calls = (node.func for node in _walk(nodes) if isinstance(node, ast.Call))
     return {getattr(function, "id", None) or getattr(function, "attr", "") for function in calls}
 
 
 def names_bound(nodes: Iterable[ast.AST]) -> set[str]:
-    """At any depth."""
+    """The names that the nodes define or assign, at any depth."""
     bound = set()
-    for node in (node for top in nodes for node in ast.walk(top)):
+    for node in _walk(nodes):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             bound.add(node.id)
         elif isinstance(node, ast.alias):
@@ -154,8 +158,8 @@ def names_bound(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def names_needed(nodes: Collection[ast.stmt]) -> set[str]:
-    """Those that the statements read, and that neither they nor Python define."""
-    read = {node.id for top in nodes for node in ast.walk(top) if isinstance(node, ast.Name)}
+    """The names that the statements read, and that neither they nor Python define."""
+    read = {node.id for node in _walk(nodes) if isinstance(node, ast.Name)}
     return read - names_bound(nodes) - vars(builtins).keys()
 
 
@@ -201,7 +205,8 @@ def _is_unfinished(node: ast.stmt) -> bool:
     return all(isinstance(part, ast.Expr) and isinstance(part.value, ast.Constant) for part in working)
 
 
-class _ProgramReader(NamedTuple):
+@dataclass(frozen=True)
+class _ProgramReader:
     given: Given
 
     def __call__(self, text: str, form: Form, /) -> Reading | str:
@@ -284,7 +289,7 @@ def _is_part_of_program(block: list[Statement]) -> bool:
 
 
 def _without_examples(statements: list[Statement], asked: Collection[str], known: Iterable[str]) -> list[Statement]:
-    """Less the statements that try out what was `asked` for, or that need a name which only those define."""
+    """The statements, less those that try out what was `asked` for or need a name that only such ones define."""
     callers = [node.name for node, _ in statements if isinstance(node, Function) and names_called([node]) & {*asked}]
     trying = {*asked, *callers, *_ONLY_IN_EXAMPLES}
     known, kept = set(known), []
@@ -292,9 +297,8 @@ def _without_examples(statements: list[Statement], asked: Collection[str], known
         node, defined = statement.node, _defined([statement])
         if not defined:
             called, needed = names_called([node]), names_needed([node])
-            is_example = (
-                isinstance(node, ast.Assert) or called & trying or (isinstance(node, ast.Expr) and needed & trying)
-            )
+            tried = needed | called if isinstance(node, ast.Expr) else called
+            is_example = isinstance(node, ast.Assert) or tried & trying
             is_prose = isinstance(node, ast.Expr | ast.AnnAssign) and not called and "=" not in statement.source
             if is_example or is_prose or (needed - known and "*" not in known):
                 continue

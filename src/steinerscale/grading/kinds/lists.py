@@ -13,13 +13,13 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from steinerscale.core import Item, Question, SimulatedDraw
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading.extract.prose import skip
-from steinerscale.grading.kinds.base import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
+from steinerscale.grading.kinds import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
+from steinerscale.grading.prose import skip
 from steinerscale.grading.result import NO_VALUE, AnswerReader, Form, Reading, Verdict
 
 SEPARATOR = "; "
 """Between the answers of a reply's key."""
-USUAL_MAX_ANSWERS = 3
+_USUAL_MAX_ANSWERS = 3
 _MOST_SCORING_ANSWERS = 200
 _LIMIT = re.compile(r"Give (?:one answer|up to ([1-9]\d{0,2}) answers)\.\Z")
 _REASON = re.compile(r"(?:[;；]\s?)?[\s*(]Reason:")  # A semicolon before it does not say how the list is split.
@@ -33,9 +33,9 @@ _LEADING_WORDS = re.compile(r"(?:and |or )?(?:(?:an?|the|my|your|his|her|their) 
 
 def with_limit(question: str, max_answers: int | None) -> str:
     """The question, ending on how many answers to give. Without `max_answers`, a limit that it has stands."""
-    if max_answers is None and answer_limit(question):
+    if max_answers is None and _answer_limit(question):
         return question
-    count = max_answers or USUAL_MAX_ANSWERS
+    count = max_answers or _USUAL_MAX_ANSWERS
     limit = "Give one answer." if count == 1 else f"Give up to {count} answers."
     return f"{without_limit(question)}\n{limit}"
 
@@ -44,29 +44,29 @@ def without_limit(question: str) -> str:
     return _LIMIT.sub("", question).rstrip()
 
 
-def answer_limit(question: str) -> int | None:
+def _answer_limit(question: str) -> int | None:
     """How many of a reply's answers count. It is read from the question, so that the model knew it."""
     found = _LIMIT.search(question)
     return int(found[1] or 1) if found else None
 
 
-def answer_key(text: str) -> str:
+def _answer_key(text: str) -> str:
     """One answer without case, punctuation, or a leading article or possessive. "C++" and "-1.5" keep their signs."""
     words = " ".join(_BREAKS.sub(" ", _PUNCTUATION.sub("", normalize("NFKC", text).casefold())).split())
     return _LEADING_WORDS.sub("", words, count=1)
 
 
-def split_answers(text: str) -> list[str]:
-    """At semicolons, line breaks and the numbers of a numbered list or, if there are none, at commas."""
+def _split_answers(text: str) -> list[str]:
+    """The parts between semicolons, line breaks and a list's numbers or, if there are none, between commas."""
     text = _NEXT_NUMBER.sub("\n", text) if _BULLET.match(text) else text
     parts = re.split(r"[;；\n]" if re.search(r"[;；\n]", text) else r",(?!\d{3}\b)|[，、]", text)
     return [part[skip(_BULLET, part) :] for part in parts]
 
 
-def read_list(limit: int | None, text: str, form: Form) -> Reading | str:
+def _read_list(limit: int | None, text: str, form: Form) -> Reading | str:
     """The first `limit` distinct answers, in alphabetical order."""
     line = _REASON.split(text)[0].rstrip()
-    keys = list(dict.fromkeys(filter(None, map(answer_key, split_answers(line.lstrip())))))
+    keys = list(dict.fromkeys(filter(None, map(_answer_key, _split_answers(line.lstrip())))))
     if not keys or (form is Form.ALONE and max(len(key.split()) for key in keys) > MAX_BARE_WORDS):
         return NO_VALUE
     return Reading(SEPARATOR.join(sorted(keys[:limit])), len(line) - len(line.lstrip()), len(line))
@@ -91,7 +91,7 @@ class ScoringAnswers(NamedTuple):
     shares: tuple[float, ...]
     """Each scoring answer's share of the item's points, the largest first."""
     position: Mapping[str, int]
-    """By the `answer_key` of each alias, its answer's place in `shares`."""
+    """By the `_answer_key` of each alias, its answer's place in `shares`."""
     names: tuple[str, ...]
     """Each answer as it was first written, in the order of `shares`."""
 
@@ -121,7 +121,7 @@ def scoring_answers(reference: str) -> ScoringAnswers:
         raise _unreadable(reference, f"it has {len(entries):,} scoring answers, not 1 to {_MOST_SCORING_ANSWERS}")
     position: dict[str, int] = {}
     for place, entry in enumerate(entries):
-        if not (keys := list(filter(None, map(answer_key, entry.answers + entry.aliases)))):
+        if not (keys := list(filter(None, map(_answer_key, entry.answers + entry.aliases)))):
             raise _unreadable(reference, "one of its answers is empty")
         for key in keys:
             if position.setdefault(key, place) != place:
@@ -133,7 +133,7 @@ def scoring_answers(reference: str) -> ScoringAnswers:
 
 def _written_entries(reference: str) -> list[Any]:
     if not reference.startswith(("[", "{")):
-        parts = [part for part in split_answers(reference) if part.strip()]
+        parts = [part for part in _split_answers(reference) if part.strip()]
         if len(parts) == 1 and "|" in reference and "=" not in reference:
             raise _unreadable(reference, "`|` separates aliases, so it has only one answer. If so, add '= 1'")
         if parts and all(_TRAILING_NUMBER.search(part.strip()) for part in parts):
@@ -182,17 +182,22 @@ class ListKind(AnswerKind):
     multiline = True
 
     def reader(self, question: Question) -> AnswerReader:
-        return partial(read_list, answer_limit(question.text))
+        return partial(_read_list, _answer_limit(question.text))
 
     def rubric(self, reference: str, question: Question) -> Rubric:
         scoring = scoring_answers(reference)
-        return Rubric(self.reader(question), lambda key: Verdict((credit := scoring.credit(key)) == 1, credit=credit))
+
+        def judge(key: str) -> Verdict:
+            credit = scoring.credit(key)
+            return Verdict(credit == 1, credit=credit)
+
+        return Rubric(self.reader(question), judge)
 
     def best_answer(self, reference: str, accepted: Sequence[str], question: Question) -> str:
-        return SEPARATOR.join(scoring_answers(reference).names[: answer_limit(question.text)])
+        return SEPARATOR.join(scoring_answers(reference).names[: _answer_limit(question.text)])
 
     def complete_length(self, text: str) -> int:
-        """All but the last answer, which may be half a word. The separator stays, and says how to split the rest."""
+        """The length without the last answer, which may be half a word. Its separator says how to split the rest."""
         if _REASON.search(text):
             return len(text)
         return max(text.rfind(";"), text.rfind("\n")) + 1 or text.rfind(", ") + 1
@@ -205,5 +210,5 @@ class ListKind(AnswerKind):
             names[chance.choices(range(len(names)), scoring.shares)[0]]
             if chance.random() < draw.chance
             else f"made up {chance.randrange(8)}"
-            for _ in range(answer_limit(item.question) or 1)
+            for _ in range(_answer_limit(item.question) or 1)
         )

@@ -5,17 +5,26 @@ from functools import lru_cache
 from unicodedata import category, normalize
 
 from steinerscale.core import Question
-from steinerscale.grading.extract.prose import (
+from steinerscale.grading.kinds import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
+from steinerscale.grading.patterns import WORDS
+from steinerscale.grading.prose import (
     ANSWER_LEAD_IN,
-    MAX_ANSWER_LENGTH,
     closing_brace,
     has_two_cases,
     trimmed,
     yes_or_no,
 )
-from steinerscale.grading.kinds.base import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind, Rubric
-from steinerscale.grading.patterns import WORDS
-from steinerscale.grading.result import CUT_OFF, DECLINED, NO_VALUE, SEVERAL, AnswerReader, Form, Reading, Verdict
+from steinerscale.grading.result import (
+    CUT_OFF,
+    DECLINED,
+    MAX_ANSWER_LENGTH,
+    NO_VALUE,
+    SEVERAL,
+    AnswerReader,
+    Form,
+    Reading,
+    Verdict,
+)
 
 _LEAD_IN = re.compile(ANSWER_LEAD_IN + r"(?=\S)", re.IGNORECASE)
 # A full stop alone does not end the answer, which may be "St. Louis" or "J. K. Rowling".

@@ -1,9 +1,87 @@
-"""One key for all the forms of a mathematical answer: lists, tuples, intervals, matrices and equations."""
+"""One key for all the forms of a mathematical answer.
+
+`plain_latex` gives LaTeX, plain text and Unicode one spelling, without formatting or units. `math_key` then takes
+lists, tuples, intervals, matrices and equations apart, down to the expressions that `values.py` evaluates.
+"""
 
 import re
 from functools import lru_cache
+from unicodedata import normalize
 
-from steinerscale.grading.kinds.math.latex import GREEK, has_prose, is_word
+from steinerscale.grading.kinds.numerals import FRACTION
+from steinerscale.grading.prose import SCALE, closing_brace, power_of
+
+_TRIGONOMETRIC = ("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "sin", "cos", "tan", "cot", "sec", "csc")
+FUNCTIONS = (*_TRIGONOMETRIC, "log", "ln", "exp")
+GREEK = {
+    "α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon", "θ": "theta", "λ": "lambda", "μ": "mu",
+    "ρ": "rho", "σ": "sigma", "τ": "tau", "φ": "phi", "ω": "omega", "π": "pi",
+}  # fmt: skip
+_SYMBOLS = str.maketrans(
+    {letter: f"\\{name} " for letter, name in GREEK.items()}
+    | dict.fromkeys("−–‐‑", "-")
+    | dict.fromkeys("×·⋅∗", "*")
+    | {"÷": "/", "⁄": "/", "√": "\\sqrt ", "∛": "\\sqrt[3]", "∞": "\\infty ", "∅": "\\emptyset ", "∀": " for all "}
+    | {letter: f"\\mathbb{{{normalize('NFKC', letter)}}}" for letter in "ℝℤℕℚℂ"}
+    | {"⟨": "(", "⟩": ")", "º": "°", "⌊": "\\lfloor ", "⌋": "\\rfloor ", "⌈": "\\lceil ", "⌉": "\\rceil "}
+)
+_COMMANDS = {
+    "dfrac": "\\frac", "tfrac": "\\frac", "cfrac": "\\frac", "dbinom": "\\binom", "tbinom": "\\binom",
+    "cdot": "*", "times": "*", "ast": "*", "div": "/", "pm": "±", "mp": "∓", "le": "≤", "leq": "≤", "leqslant": "≤",
+    "ge": "≥", "geq": "≥", "geqslant": "≥", "lt": "<", "gt": ">", "ne": "≠", "neq": "≠", "approx": "≈", "in": "∈",
+    "cup": "∪", "langle": "(", "rangle": ")", "lvert": "|", "rvert": "|", "vert": "|", "lbrace": "\\{",
+    "rbrace": "\\}", "varnothing": "\\emptyset", "degree": "°", "quad": " ", "qquad": " ", "colon": ":",
+    "forall": " for all ",
+}  # fmt: skip
+_SIZES = ("left", "right", "big", "Big", "bigl", "bigr", "Bigl", "Bigr", "bigg", "Bigg", "displaystyle", "textstyle")
+_COMMANDS |= dict.fromkeys((*_SIZES, "rm"), "")
+_WRAPPER = re.compile(
+    r"\\(?:(?P<words>text(?:bf|it|rm|normal)?|mbox|mathrm)|boxed|fbox|math(?:bf|it|sf)|operatorname|bm|boldsymbol)"
+    r"\s*(?=\{)"
+)
+_NAMES = "|".join((*FUNCTIONS, "sqrt", *GREEK.values()))
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?<=\d)(?:\{,\}(?:\\!)?|,\\! ?|\\,|[\u2009\u202f])(?=\d{3}(?!\d))", ""),
+        (r"\\\\(?=[a-z]{2})(?!.*\\end)", r"\\"),  # a backslash that was escaped twice
+        (r"\\\\(?:\[\d+(?:pt|ex|mm)\])?", "¶"),  # a matrix's rows
+        (r"\\[,;: ]|[~\s]|\\(?:begin|end)\{(?:align|equation)\*?\}", " "),
+        (r"\\[()\[\]!]|[.,](?=\$$)|\\?[$%€£]|`|</?answer>|<\|\w+_of_box\|>", ""),
+        (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|\\circ\b", "°"),
+        (r"(?<=[\w)}])(?:\*\*| \*\* )(?=[-\w({])", "^"),
+        (r"\*\*", ""),
+        (r"(?<=\d) x (?=\d)", "*"),
+        (r"\babs\(([^()]*)\)", r"|\1|"),
+        (r"\bcbrt(?=\()", r"\\sqrt[3]"),
+        (r"<=", "≤"),
+        (r">=", "≥"),
+        (r"\+/-", "±"),
+        (r"(?<=[)\]]) ?[Uu] ?(?=[(\[])", "∪"),
+        (r"(?<![\\A-Za-z])(?i:inf(?:inity)?|oo)\b", r"\\infty "),
+        (rf"(?<![\\A-Za-z])({_NAMES})(?=[xy]?(?![A-Za-z]))", r"\\\1 "),
+        (r"(?<=\d)\^?\{?(?:st|nd|rd|th)\b\}?", " "),
+        (r"(?<=\d) pct\b", ""),
+        (r"(?<=[\d}]) +dozens?\b", "*12"),
+        (r"(?<=\w) squared\b", "^2"),
+        (r"(?<=\w) cubed\b", "^3"),
+        (r"(?<=\d) ?\(?(?:in )?base[ -](\d+)\)?", r"_{\1}"),
+    )
+]
+_SCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ]+|(?P<low>[₀-₉]+)|(?P<fraction>[¼-¾⅐-⅞])")
+_SCALE = re.compile(rf"(?<=[\d}}]) *({SCALE})(?!\d)")
+_MICRO = re.compile(r"µ|(?:(?<=text\{)|(?<=text\{ ))μ(?=[A-Za-z])")
+_WORD = re.compile(r"(?<![\\A-Za-z])(?<!begin\{)(?<!end\{)(?!and\b)[A-Za-z]{3,}")
+# Words that change the value or tell two answers apart are no units.
+_UNIT_WORD = (
+    rf"(?!(?:and|or|factorial|{FRACTION}s?|quarters?|zero|north\w*|south\w*|east|west|left|right"
+    r"|noon|midnight|mod|[ap]m|BCE?)\b)[A-Za-z]+\.?(?: ?\^ ?\{?-?\d\}?)?"
+)
+_UNIT = re.compile(
+    rf"(?:(?<=[\w)}}\]°!]) +|(?<=[\d)}}]))(?P<unit>{_UNIT_WORD}(?:[ /-]+{_UNIT_WORD})*) *(?=$|,| and | or )"
+)
+_SHORT_UNITS = frozenset(["cm", "mm", "km", "kg", "mg", "ml", "mL", "ft", "in", "yd", "mi", "lb", "lbs", "oz", "sq"])
+_SHORT_UNITS |= {"mph", "hr", "hrs", "deg"}
 
 _MAX_DEPTH = 6
 _MAX_PARTS = 60
@@ -29,6 +107,59 @@ _LEADING_DOMAIN = re.compile(rf"(?=for ){_FOR_ALL} ?[,:] ?")
 _FLIPPED = {"<": ">", "≤": "≥", ">": "<", "≥": "≤"}
 _SAME_WORDS = {"no solutions": "no solution", "\\emptyset": "no solution", "\\{\\}": "no solution"}
 _SAME_WORDS |= dict.fromkeys(("all real numbers", "\\mathbb{R}"), "(-∞, ∞)")
+
+
+def plain_latex(text: str, keep_words: bool = False) -> str:
+    """The one spelling of an expression. With `keep_words`, no words are dropped as its unit."""
+    text = _MICRO.sub("u", text)
+    text = _SCRIPTS.sub(_script, text).translate(_SYMBOLS)
+    text, upright = _unwrap(text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    text = re.sub(r"\\([A-Za-z]+)", lambda command: _COMMANDS.get(command[1], command[0]), text)
+    text = _SCALE.sub(lambda word: f"*10^{{{power_of(word[1])}}}", " ".join(text.split()))
+    if not keep_words:
+        text = _UNIT.sub(lambda match: "" if _is_unit(match, upright) else match[0], text)
+    return text.rstrip(" .").lstrip()
+
+
+def has_prose(latex: str) -> bool:
+    return any(_is_word(word) for word in _WORD.findall(latex))
+
+
+def _is_word(letters: str) -> bool:
+    """Whether a run of letters is a word, as "listen" is, and not a product, as "abc" and "xy" are."""
+    if len(letters) < 3 or letters in ("xyz", "abc", "abcd", "abx", "axy"):
+        return letters.lower() == "no"
+    return bool(re.search("[aeiouy]", letters.lower())) and not letters.isupper()
+
+
+def _script(match: re.Match[str]) -> str:
+    plain = normalize("NFKC", match[0])
+    if match["fraction"]:
+        return "\\frac{" + plain.replace("⁄", "}{") + "}"
+    return f"{'_' if match['low'] else '^'}{{{plain}}}"
+
+
+def _unwrap(text: str) -> tuple[str, set[str]]:
+    """The text without boxes and font commands, and the words that were set upright, as units are."""
+    upright: set[str] = set()
+    while (wrapper := _WRAPPER.search(text)) and (end := closing_brace(text, wrapper.end(), len(text))):
+        inside = text[wrapper.end() + 1 : end]
+        if wrapper["words"]:
+            upright.update(set(re.findall("[A-Za-z]+", inside)) - {"i", "e"})
+        before = text[: wrapper.start()]
+        gap = "" if before.endswith(("{", "_", "^")) else " "
+        text = f"{before}{gap}{inside}{text[end + 1 :]}"
+    return text, upright
+
+
+def _is_unit(match: re.Match[str], upright: set[str]) -> bool:
+    value = match.string[: match.start()]
+    if not re.search(r"\d|\\pi", value) or re.search(r"\\(?!pi$)[a-z]+$", value):
+        return False
+    first = re.split("[^A-Za-z]", match["unit"])[0]
+    return first in upright or first in _SHORT_UNITS or has_prose(match["unit"]) or "m/s" in match["unit"]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -86,10 +217,17 @@ def _enclosed(text: str) -> bool:
     """Whether the first bracket closes at the very end."""
     depth = 0
     for place, character in enumerate(text):
-        depth += (character in "([{") - (character in ")]}")
+        if character in "([{":
+            depth += 1
+        elif character in ")]}":
+            depth -= 1
         if depth == 0:
             return 0 < place == len(text) - 1
     return False
+
+
+def _is_set(text: str) -> bool:
+    return text.startswith("\\{") and text.endswith("\\}") and _enclosed(text[1:])
 
 
 def _list_key(text: str, depth: int) -> str:
@@ -99,7 +237,7 @@ def _list_key(text: str, depth: int) -> str:
         return _SAME_WORDS.get(text) or _SAME_WORDS.get(text.casefold(), text.casefold())
     if depth == 0 or _SET_BUILDER.match(text):
         return spelling(text)
-    if text.startswith("\\{") and _enclosed(text[1:]) and text.endswith("\\}"):
+    if _is_set(text):
         text = text[2:-2]
     elif text.startswith("{") and _enclosed(text):
         text = text[1:-1]
@@ -120,7 +258,7 @@ def _list_key(text: str, depth: int) -> str:
 
 
 def _named_values_key(names: list[str], keys: list[str]) -> str | None:
-    """ "x = 1, y = 2" is a point, whichever is named first. If the names come round again, there are several."""
+    """The key of the point "x = 1, y = 2", whichever is named first. Names that come round again make several."""
     size = len(set(names))
     points = []
     for start in range(0, len(names), size):
@@ -139,6 +277,7 @@ def _both_signs(part: str) -> list[str]:
 
 
 def _relation_key(text: str, depth: int) -> str:
+    """The key of an equation or an inequality, or of the value that it names."""
     sides, signs = _split(text, "[=≈∈<>≤≥]")
     if ("≈" in signs and signs.index("≈") > 0) or (signs == ["≈"] and not _NAMED.fullmatch(sides[0])):
         # "1/3 ≈ 0.33" answers 1/3.
@@ -178,10 +317,12 @@ def _interval_key(sides: list[str], signs: list[str], depth: int) -> str | None:
     elif variables != [1]:
         return "".join(_value_key(side, depth) + sign for side, sign in zip(sides, [*signs, ""], strict=True))
     low, high = _value_key(sides[0], depth), _value_key(sides[2], depth)
-    return f"{'(' if signs[0] == '<' else '['}{low}, {high}{')' if signs[1] == '<' else ']'}"
+    opening, closing = "(" if signs[0] == "<" else "[", ")" if signs[1] == "<" else "]"
+    return f"{opening}{low}, {high}{closing}"
 
 
 def _value_key(text: str, depth: int) -> str:
+    """The key of a union, ratio, matrix, set, tuple, interval or single expression."""
     if len(united := _split(text, "∪")[0]) > 1:
         return " ∪ ".join(sorted(_value_key(part, depth) for part in united))
     if len(terms := _split(text, ":")[0]) > 1:
@@ -189,7 +330,7 @@ def _value_key(text: str, depth: int) -> str:
         return spelling(":".join(terms))
     if matrix := _MATRIX.fullmatch(text):
         return _matrix_key(matrix[1], depth)
-    if text.startswith("\\{") and text.endswith("\\}") and _enclosed(text[1:]):
+    if _is_set(text):
         inside = ", ".join(variant for part in _split(text[2:-2], ",")[0] for variant in _both_signs(part))
         return _list_key(inside, depth) if inside else _list_key(text, 0)
     if _enclosed(text):
@@ -215,10 +356,10 @@ def _scalar_key(text: str) -> str:
         return _SAME_WORDS[text]
     if re.fullmatch(r"[-+]? ?\\infty", text):
         return "-∞" if text[0] == "-" else "∞"
-    if text.isalpha() and (is_word(text) or (text.isupper() and len(text) > 2)):
+    if text.isalpha() and (_is_word(text) or (text.isupper() and len(text) > 2)):
         return text.casefold()
     if (digits := _IN_A_BASE.fullmatch(text)) and re.search(r"\d", digits[2]):
-        return digits[1] + digits[2] + ("" if digits[3] == "10" else f"_{digits[3]}")
+        return f"{digits[1]}{digits[2]}_{digits[3]}".removesuffix("_10")
     from steinerscale.grading.kinds.math.values import expression_key
 
     return (None if has_prose(text) else expression_key(text)) or spelling(text)

@@ -5,13 +5,15 @@ pico-inches, "bags" as 94 lb each and "degree C" as degree times coulomb.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
-from steinerscale.grading.extract.prose import skip
-from steinerscale.grading.kinds.numeric.numerals import ROUNDED
+from steinerscale.grading.kinds.numerals import ROUNDED
+from steinerscale.grading.prose import skip
 from steinerscale.grading.result import Unreadable
 
 _WRONG_UNIT = "incompatible unit"
@@ -69,6 +71,8 @@ _CUSTOM_UNITS = {
     "solar_mass": (1.98841e33, "gram"), "earth_mass": (5.9722e27, "gram"),
     "cent": (1e-2, "dollar"), "cents": (1e-2, "dollar"),
 }  # fmt: skip
+_MONEY = {name for name, (_, dimension) in _CUSTOM_UNITS.items() if dimension == "dollar"}
+_TEMPERATURES = {"K", "kelvin", "degC", "degF"}
 _POWER_WORDS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3, "squared": 2, "cubed": 3, "²": 2, "³": 3}
 _TERM = re.compile(
     r"[ {}(]*(?:(?P<per>/|per\b(?! ?cent\b)|(?:an?|each|every)\b(?= ))|[*×-])?[ {}(]*"
@@ -84,7 +88,6 @@ _NOT_A_UNIT_HERE = re.compile(r" [a-z]{2}| ?\d|\.[a-z]", re.IGNORECASE)
 _LINKING_WORDS = frozenset(
     ["of", "in", "on", "at", "for", "to", "and", "or", "is", "are", "as", "if", "by", "over", "with", "from"]
 )
-# A measure of unknown size, as in "3 Jupiter masses" or "5 times the length of", is not the reference's unit.
 _OTHER_MEASURE = re.compile(
     r" (?:[\w'’-]+ ){0,2}(?:masses|radii|diameters|lengths|widths|volumes|luminosities|lifetimes|pools)\b"
     r"| times (?:the|as|that)\b"
@@ -111,23 +114,20 @@ def convert(value: Decimal, text: str, start: int, unit: str, money: bool) -> tu
     wanted = _reference_terms(unit)
     names = [term.name for term in wanted if term.name]
     start = skip(_END_OF_FORMULA, text, start)
+    if not names:
+        return value, start
     given = _terms(text, start)
-    measure = names and not (given and given[0].name) and _OTHER_MEASURE.match(text, start)
-    if measure and measure[0].strip().lower() not in unit.lower():
+    if not (given and given[0].name) and _is_unknown_measure(text, start, given, unit):
         raise Unreadable(_WRONG_UNIT)
-    if given and text[start : given[0].end].strip(" {}") in ("C", "F") and set(names) & {"K", "kelvin", "degC", "degF"}:
-        given = [given[0]._replace(name="deg" + text[start : given[0].end].strip(" {}"))]
-    if names and len(given) == 1 and not given[0].name and (qualified := _terms(text, given[0].end)[:1]):
-        # "5 Martian days" is a time of unknown size, unless days are what was asked for.
-        size, asked = _size(qualified), _size(wanted)
-        if size.dimensions == asked.dimensions and size != asked:
-            raise Unreadable(_WRONG_UNIT)
+    first_word = text[start : given[0].end].strip(" {}") if given else ""
+    if first_word in ("C", "F") and _TEMPERATURES.intersection(names):
+        given = [given[0]._replace(name=f"deg{first_word}")]
     while given and given[-1].name is None:
         given.pop()
-    if names and _is_money(names[0]) and not any(term.name and term.power > 0 for term in given):
+    if names[0] in _MONEY and not _has_numerator(given):
         # The sign of "$48 per day" stands before the number.
         given.insert(0, Term("$" if money else names[0], 1, start))
-    if not given or not names:
+    if not given:
         return value, start
     if [term[:2] for term in given] == [term[:2] for term in wanted]:
         return value, given[-1].end
@@ -135,26 +135,40 @@ def convert(value: Decimal, text: str, start: int, unit: str, money: bool) -> tu
         return _temperature(value, given[0].name or "", names[0]), given[0].end
 
     # "5 tonnes a year" answers a question in kg, and "5 kWh" one in Wh/m²: the question implies the rest.
-    numerator = tuple(term for term in wanted if term.power > 0)
+    numerator = [term for term in wanted if term.power > 0]
     for count in range(len(given), 0, -1):
-        if count < len(given) and given[count].power > 0 and given[count].name:
-            continue
         part = given[:count]
+        if _has_numerator(given[count : count + 1]):
+            continue
         targets = [wanted] if any(term.power < 0 and term.name for term in part) else [wanted, numerator]
-        for target in targets:
-            for variant in (part, [_as_force(term) for term in part]):
-                source, goal = _size(variant), _size(target)
-                if source.dimensions == goal.dimensions:
-                    factor = Decimal(f"{source.factor / goal.factor:.15g}")
-                    return ROUNDED.multiply(value, factor), part[-1].end
-    if not any(term.name and term.power > 0 for term in given) and any(term.name for term in numerator):
+        as_force = [term._replace(name="lbf") if term.name in ("pound", "lb") else term for term in part]
+        for goal, source in product(map(_size, targets), map(_size, (part, as_force))):
+            if source.dimensions == goal.dimensions:
+                return ROUNDED.multiply(value, Decimal(f"{source.factor / goal.factor:.15g}")), part[-1].end
+    if _has_numerator(wanted) and not _has_numerator(given):
         return value, start
     raise Unreadable(_WRONG_UNIT)
 
 
+def _has_numerator(terms: Sequence[Term]) -> bool:
+    return any(term.name and term.power > 0 for term in terms)
+
+
+def _is_unknown_measure(text: str, start: int, given: list[Term], unit: str) -> bool:
+    """Whether the words at `start` are a measure of unknown size: "3 Jupiter masses", or "5 Martian days" for hours."""
+    measure = _OTHER_MEASURE.match(text, start)
+    if measure and measure[0].strip().lower() not in unit.lower():
+        return True
+    qualified = _terms(text, given[0].end)[:1] if len(given) == 1 else []
+    if not qualified:
+        return False
+    size, wanted = _size(qualified), _size(_reference_terms(unit))
+    return size.dimensions == wanted.dimensions and size != wanted
+
+
 @lru_cache(maxsize=1024)
 def letters_that_are_units(unit: str) -> str:
-    """Those of K, M and B that mean kelvin, molar or bytes, rather than a multiple, for this reference."""
+    """The letters among K, M and B that mean kelvin, molar or bytes, rather than a multiple, for this reference."""
     names = " ".join(term.name or "" for term in _reference_terms(unit))
     meanings = {"K": r"\bK\b|kelvin|deg[CF]", "M": r"\b[mµn]?M\b|mol", "B": r"B\b|byte|bit"}
     return "".join(letter for letter, pattern in meanings.items() if re.search(pattern, names))
@@ -166,6 +180,7 @@ def _reference_terms(unit: str) -> tuple[Term, ...]:
 
 
 def _terms(text: str, start: int, prose: bool = True) -> list[Term]:
+    """The factors of the unit at `start`. In `prose`, it stops where the sentence goes on."""
     terms: list[Term] = []
     below = False
     while len(terms) < _MAX_TERMS and (match := _TERM.match(text, start)):
@@ -201,14 +216,6 @@ def _pint_name(word: str) -> str | None:
     return _SPELLINGS.get(spelled[1], spelled[1]) if spelled else None
 
 
-def _is_money(name: str) -> bool:
-    return name in _CUSTOM_UNITS and _CUSTOM_UNITS[name][1] == "dollar"
-
-
-def _as_force(term: Term) -> Term:
-    return term._replace(name="lbf") if term.name in ("pound", "lb") else term
-
-
 @cache
 def _registry() -> Any:
     import pint
@@ -225,15 +232,15 @@ def _root_units(name: str) -> tuple[float, dict[str, float]]:
     return quantity.magnitude, dict(quantity.unit_items())
 
 
-def _size(terms: list[Term] | tuple[Term, ...]) -> Size:
+def _size(terms: Sequence[Term]) -> Size:
     factor = Decimal(1)
-    dimensions: dict[str, float] = {}
+    dimensions: defaultdict[str, float] = defaultdict(float)
     for name, power, _ in terms:
         if name:
             size, roots = _root_units(name)
             factor *= Decimal(size) ** power
             for root, exponent in roots.items():
-                dimensions[root] = dimensions.get(root, 0) + exponent * power
+                dimensions[root] += exponent * power
     if not 1e-150 < factor < 1e150:
         raise Unreadable(_WRONG_UNIT)
     return Size(float(factor), frozenset(pair for pair in dimensions.items() if pair[1]))
@@ -242,7 +249,7 @@ def _size(terms: list[Term] | tuple[Term, ...]) -> Size:
 def _temperature(value: Decimal, source: str, goal: str) -> Decimal:
     if "degree" in (source, goal):
         return value
-    if {source, goal} - {"K", "kelvin", "degC", "degF"}:
+    if {source, goal} - _TEMPERATURES:
         raise Unreadable(_WRONG_UNIT)
     zero, one = (_registry().Quantity(point, source).to(goal).magnitude for point in (0.0, 1.0))
     return ROUNDED.fma(value, Decimal(f"{one - zero:.13g}"), Decimal(f"{zero:.13g}"))

@@ -9,20 +9,21 @@ import re
 from functools import cached_property
 from itertools import combinations
 
-from steinerscale.grading.extract.attribution import reports_another
-from steinerscale.grading.extract.candidates import OPTION_ENTRY, candidate, without_reviews
-from steinerscale.grading.extract.prose import (
-    DECLINING,
-    DISPLAY_MATH,
+from steinerscale.grading.attribution import reports_another
+from steinerscale.grading.candidates import OPTION_ENTRY, candidate, without_reviews
+from steinerscale.grading.kinds.numerals import numbers_in
+from steinerscale.grading.prose import DECLINING, DISPLAY_MATH, NEGATION, blanked, line_end, trimmed, yes_or_no
+from steinerscale.grading.result import (
+    BARE,
+    CONCLUSION,
     MAX_ANSWER_LENGTH,
-    NEGATION,
-    blanked,
-    trimmed,
-    yes_or_no,
+    NO_MARKER,
+    NO_VALUE,
+    Form,
+    Found,
+    Passage,
+    Reading,
 )
-from steinerscale.grading.kinds.base import AnswerKind
-from steinerscale.grading.kinds.numeric.numerals import numbers_in
-from steinerscale.grading.result import BARE, CONCLUSION, NO_MARKER, NO_VALUE, AnswerReader, Form, Found, Reading
 
 _TAIL = 2000
 _MAX_SENTENCES = 12
@@ -67,13 +68,8 @@ _REMARK = re.compile(
     r"|(?:is|are) (?:due|why|made up|(?:calculat|deriv|obtain|defin|measur)ed|found)))\b",
     re.IGNORECASE,
 )
-# A sentence that turns to another case than the one asked about, or to something else about the same thing.
-_DIGRESSES = re.compile(
-    r"\b(?:(?:in|on|during) (?:an?|other|most|some|all other)|normally|usually|typically|otherwise|originally|formerly"
-    r"|used to|also|however|on the other hand)\b|^\W*(?:its|their|this|these|that is|they are|it (?:was|had))\b",
-    re.IGNORECASE,
-)
 _APOLOGISES = re.compile(rf"{DECLINING.pattern}|\b(?:sorry|(?:can|could) you)\b", re.IGNORECASE)
+# A plan, a doubt, a question, or words that stop in the middle.
 _UNFINISHED = re.compile(
     r"[\W\d_]*(?:(?:so|now),? )?(?:first\b(?!.*, so )|next|now,? (?:we|I|to)\b(?!.*total.*=)|let|step (?:1|\d(?!.*=))"
     r"|assum(?:e|ing that)\b(?!.*, )|suppose|wait|hmm|but wait"
@@ -89,6 +85,7 @@ _INFERS = re.compile(
     r"|based on th(?:is|ese|e above)[ a-z]*(?=,)|(?<!or )(?<!do )so(?! many| much| far| on\b)(?: that)?)\b,?\s*",
     re.IGNORECASE,
 )
+# Words of choosing: "I pick", "my estimate", "is correct".
 _COMMITS = re.compile(
     r"\b(?:I|and)(?:['’]\w+| would| will| am| still| also)* (?:choose|pick|select|say|estimate|guess|g[eo]t|think"
     r"|believe|agree|confirm|maintain|(?:go|stick|stand)(?:ing)? (?:with|by)|(?:found|calculated?|conclude) that)\b"
@@ -126,7 +123,7 @@ _EXPLANATION = re.compile(r"\W*(?:here['’]s|here is|explanation|reason)", re.I
 class Sentence:
     """One sentence of a reply, which starts at the offset `start`."""
 
-    def __init__(self, reply: str, text: str, start: int) -> None:
+    def __init__(self, reply: Passage, text: str, start: int) -> None:
         self.reply, self.text, self.start = reply, text, start
 
     @cached_property
@@ -143,47 +140,73 @@ class Sentence:
     @cached_property
     def signalled(self) -> bool:
         """Whether its words, or a heading above it, say that it concludes."""
-        above = self.reply[max(0, self.start - 30) : self.start]
+        above = self.reply.text[max(0, self.start - 30) : self.start]
         return bool(self.inferred_at or _COMMITS.search(self.claim) or _HEADING.search(above))
 
-    def value(self, kind: AnswerKind, read: AnswerReader) -> Reading | str | None:
+    @property
+    def bold(self) -> bool:
+        return "**" in self.claim
+
+    def is_bare_answer(self) -> bool:
+        return isinstance(self.reply.read(self.text, Form.ALONE), Reading)
+
+    def value(self) -> Reading | str | None:
         """The value that the member asserts in it, None if it names none, or else why it is no answer."""
-        if reports_another(self.reply, self.start, self.start + len(self.claim)):
+        if reports_another(self.reply.text, self.start, self.start + len(self.claim)):
             return None
-        value = candidate(self.claim, self.inferred_at, kind, read)
+        value = candidate(self.reply.with_text(self.claim), self.inferred_at)
         if isinstance(value, Reading) and (worked := _LAST_SUM.search(self.text, value.end)):
-            result = read(worked[1], Form.LEADING)  # In "5, because 3 + 4 = 7" either may be meant.
+            result = self.reply.read(worked[1], Form.LEADING)  # In "5, because 3 + 4 = 7" either may be meant.
             return value if isinstance(result, str) or result.key == value.key else NO_VALUE
         return value
 
 
-def unmarked_answer(text: str, kind: AnswerKind, read: AnswerReader) -> Found | str:
+def unmarked_answer(reply: Passage) -> Found | str:
     """The answer of a complete reply without a marker, or the reason why there is none."""
-    start, end = trimmed(text, 0, len(text))
-    line = text[start:end]
-    reading: Reading | str = NO_VALUE
-    alone = len(line) <= MAX_ANSWER_LENGTH and ("\n" not in line or DISPLAY_MATH.fullmatch(line))
-    # These kinds would take a whole sentence, or a whole derivation, for a value.
-    derivation = kind.in_formulas and (_INFERS.match(line) or _WORKING.search(line))
-    sentence = kind.in_words and ("**" in line or (" " in line and yes_or_no(line)))
-    if alone and not sentence and not derivation and not _GIVES_REASON.match(line):
-        reading = read(line, Form.ALONE)
-    if isinstance(reading, Reading):
-        return Found(reading.key, (start, end), (start + reading.start, start + reading.end), True, BARE)
-    found = concluding_answer(text, kind, read)
+    span = trimmed(reply.text, 0, len(reply.text))
+    bare = reply.read_at(*span, Form.ALONE) if _may_be_bare(reply.part(*span)) else NO_VALUE
+    if isinstance(bare, Reading):
+        return Found(bare.key, span, bare.span, True, BARE)
+    found = concluding_answer(reply)
     if not (found and found.signalled):
-        found = _leading_answer(text, kind, read) or found
-    return found or (NO_MARKER if reading == NO_VALUE else reading)
+        found = _leading_answer(reply) or found
+    return found or (NO_MARKER if bare == NO_VALUE else bare)
 
 
-def concluding_answer(text: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
+def _may_be_bare(reply: Passage) -> bool:
+    """Whether a reply is one line that may be an answer. Some kinds would take a sentence or a derivation for one."""
+    text, kind = reply.text, reply.kind
+    if len(text) > MAX_ANSWER_LENGTH or ("\n" in text and not DISPLAY_MATH.fullmatch(text)):
+        return False
+    derivation = kind.in_formulas and (_INFERS.match(text) or _WORKING.search(text))
+    sentence = kind.in_words and ("**" in text or (" " in text and yes_or_no(text)))
+    return not (derivation or sentence or _GIVES_REASON.match(text))
+
+
+def _leading_answer(reply: Passage) -> Found | None:
+    """An answer that has the first line to itself, ahead of its explanation."""
+    text, kind = reply.text, reply.kind
+    start = len(text) - len(text.lstrip())
+    end = min(line_end(text, start), start + MAX_ANSWER_LENGTH)
+    line = text[start:end]
+    reading: Reading | str | None = yes_or_no(line) if kind.in_words or kind.in_formulas else None
+    is_working = OPTION_ENTRY.match(line) if kind.has_choices else _WORD.search(line) or "=" in line
+    if not (reading or is_working or kind.in_words):
+        reading = reply.read(line, Form.ALONE)
+    if isinstance(reading, Reading):
+        span = start + reading.start, start + reading.end
+        return Found(reading.key, span, span, True, CONCLUSION)
+    return concluding_answer(reply.part(0, end)) if _EXPLANATION.match(text, end) else None
+
+
+def concluding_answer(reply: Passage) -> Found | None:
     """The candidate in the concluding sentence."""
+    text, kind, may_open = reply.text, reply.kind, True
     if "`" in text or "[" in text:
         text = blanked(text, [code.span() for code in _CODE.finditer(text)][-_MAX_SENTENCES:])
-    may_open = True
     if kind.has_choices:
         text, may_open = without_reviews(text)
-    sentences = _last_sentences(text)
+    sentences = _last_sentences(reply.with_text(text))
     closes = True
     for place, sentence in enumerate(sentences):
         earlier = sentences[place + 1 :]
@@ -191,11 +214,11 @@ def concluding_answer(text: str, kind: AnswerKind, read: AnswerReader) -> Found 
             continue
         if _UNFINISHED.match(sentence.text) or (not kind.approximate and DECLINING.search(sentence.text)):
             return None
-        if not sentence.signalled and _OBJECTS.match(sentence.text) and (kind.has_choices or _has_digits(earlier)):
+        if _OBJECTS.match(sentence.text) and not sentence.signalled and (kind.has_choices or _has_digits(earlier)):
             if kind.approximate:
                 continue  # Nearly every estimate closes with a caveat.
             return None
-        value = sentence.value(kind, read)
+        value = sentence.value()
         if value is None and place == 0 and _BROKEN_OFF.match(sentence.text):
             return None
         if not sentence.signalled and not re.search(r"=|\*\*", sentence.text) and _CHAT.search(sentence.claim):
@@ -205,22 +228,18 @@ def concluding_answer(text: str, kind: AnswerKind, read: AnswerReader) -> Found 
             continue
         if isinstance(value, Reading):
             opens = may_open and not text[: sentence.start].strip()
-            found = _concluded(sentence, value, opens, closes, kind, read)
-            if found and not _competes(sentences, place, value, kind, read):
+            found = _concluded(sentence, value, opens, closes)
+            if found and not _has_rival(sentences, place, value):
                 return found
-        # Look further back past prose, and past the options that are dismissed after a choice is made.
-        denies = sentence.inferred_at and not kind.approximate and NEGATION.search(sentence.claim)
-        if kind.has_choices:
-            if (value and sentence.inferred_at) or (isinstance(value, Reading) and OPTION_ENTRY.match(sentence.text)):
-                return None
-        elif value or denies:
+        if _ends_search(sentence, value):
             return None
         closes = False
     return None
 
 
-def _last_sentences(text: str) -> list[Sentence]:
+def _last_sentences(reply: Passage) -> list[Sentence]:
     """The sentences on which a reply closes, the last one first, up to a heading such as "Note:"."""
+    text = reply.text
     offset = max(0, len(text) - _TAIL)
     tail = text[offset:]
     if tail.count("\n") > tail.count(".\n") or "\\" in tail or "$$" in tail:  # Only for speed.
@@ -228,24 +247,34 @@ def _last_sentences(text: str) -> list[Sentence]:
     aside = _ASIDE_HEADING.search(text, offset)
     if aside and not _INFERS.match(text[aside.end() :].rstrip().rpartition("\n\n")[2]):
         tail = tail[: aside.start() - offset]
-    sentences = [Sentence(text, match[0], offset + match.start()) for match in _SENTENCE.finditer(tail)]
-    return sentences[1 if offset else 0 :][: -_MAX_SENTENCES - 1 : -1]
+    sentences = [Sentence(reply, match[0], offset + match.start()) for match in _SENTENCE.finditer(tail)]
+    whole_sentences = sentences[1:] if offset else sentences
+    return whole_sentences[::-1][:_MAX_SENTENCES]
 
 
 def _has_digits(sentences: list[Sentence]) -> bool:
     return any(re.search(r"\d", sentence.text) for sentence in sentences)
 
 
-def _concluded(
-    sentence: Sentence, value: Reading, opens: bool, closes: bool, kind: AnswerKind, read: AnswerReader
-) -> Found | None:
+def _ends_search(sentence: Sentence, value: Reading | str | None) -> bool:
+    """Whether a sentence that gave no answer rules out those before it. Prose does not, nor a dismissed option."""
+    kind = sentence.reply.kind
+    if kind.has_choices:
+        return bool(
+            (value and sentence.inferred_at) or (isinstance(value, Reading) and OPTION_ENTRY.match(sentence.text))
+        )
+    denies = sentence.inferred_at and not kind.approximate and NEGATION.search(sentence.claim)
+    return bool(value or denies)
+
+
+def _concluded(sentence: Sentence, value: Reading, opens: bool, closes: bool) -> Found | None:
     """The value as the reply's answer, if its sentence says so or, by opening or closing the reply, stands as one."""
-    text, bold = sentence.text, "**" in sentence.claim
-    if kind.in_formulas and not (sentence.inferred_at or bold) and _GOES_ON.search(sentence.claim, value.end):
+    text, kind = sentence.text, sentence.reply.kind
+    if kind.in_formulas and not (sentence.inferred_at or sentence.bold) and _GOES_ON.search(sentence.claim, value.end):
         return None  # Mathematics goes on to check or discuss a value as often as it ends on one.
-    signalled = sentence.signalled or bold or (kind.has_choices and bool(OPTION_ENTRY.match(text)))
+    signalled = sentence.signalled or sentence.bold or (kind.has_choices and bool(OPTION_ENTRY.match(text)))
     if not signalled:
-        alone = closes and "=" not in text and isinstance(read(text, Form.ALONE), Reading)
+        alone = closes and "=" not in text and sentence.is_bare_answer()
         complete = re.search(r"[.!$\])]\W*$|[=≈]|^\W*Total", text) and _WORD.search(text)
         placed = opens or (closes and (not kind.has_choices or re.search(r"\([A-J]\)\W*$", text)))
         if not (alone or (placed and complete)) or _NOT_A_STATEMENT.search(text):
@@ -261,17 +290,15 @@ def _is_remark(sentence: Sentence, value: Reading | str, earlier: list[Sentence]
         return False
     if _REMARK.match(sentence.text):
         return _has_digits(earlier) or any("**" in before.text for before in earlier)
-    if sentence.signalled or "**" in sentence.claim or any("=" in before.text for before in earlier):
-        return False
     opening = earlier[-1].text
-    in_bold = re.search(r"\*\*\W?\d", opening)
-    if not in_bold and not (_DIGRESSES.search(sentence.text) and _has_digits(earlier[-1:])):
+    has_working = any("=" in before.text for before in earlier)
+    if sentence.signalled or sentence.bold or has_working or not re.search(r"\*\*\W?\d", opening):
         return False
-    # A multiple of an earlier amount may be worked out from it, with a factor that goes without saying.
+    # The reply opens on a number in bold type. A later one that counts the same thing may still be its result.
     same_unit = set(_COUNTED.findall(sentence.claim)) & set(_COUNTED.findall(opening))
     pairs = [(new, old) for new in numbers_in(sentence.claim) for old in numbers_in(opening) if new != old]
-    scaled = (same_unit or not in_bold) and any(min(pair) > 1 and max(pair) % min(pair) == 0 for pair in pairs)
-    return not scaled and not (isinstance(value, Reading) and _follows(sentence, value, earlier))
+    is_multiple = same_unit and any(min(pair) > 1 and max(pair) % min(pair) == 0 for pair in pairs)
+    return not is_multiple and not (isinstance(value, Reading) and _follows(sentence, value, earlier))
 
 
 def _follows(sentence: Sentence, value: Reading, earlier: list[Sentence]) -> bool:
@@ -286,50 +313,29 @@ def _follows(sentence: Sentence, value: Reading, earlier: list[Sentence]) -> boo
     return any(math.isclose(number, result, rel_tol=0.01) for number in stated for result in results)
 
 
-def _competes(sentences: list[Sentence], place: int, value: Reading, kind: AnswerKind, read: AnswerReader) -> bool:
+def _has_rival(sentences: list[Sentence], place: int, value: Reading) -> bool:
     """Whether another statement has as good a claim to be the answer as the one at `place`."""
     sentence, earlier = sentences[place], sentences[place + 1 :]
-    if kind.has_choices:
-        if sentence.signalled or isinstance(read(sentence.text, Form.ALONE), Reading):
+    if sentence.reply.kind.has_choices:
+        if sentence.signalled or sentence.is_bare_answer():
             return False
         # Bold type and place are weak signs. They lose to any word of choosing, and tie with each other.
-        picks = OPTION_ENTRY.match(sentence.text)
-        rivals = [
-            other
-            for other in sentences
-            if other.signalled or (not picks and ("**" in other.claim or "**" not in sentence.claim))
-        ]
-        options = (rival.value(kind, read) for rival in rivals)
-        return any(isinstance(option, Reading) and option.key != value.key for option in options)
+        is_weak = not OPTION_ENTRY.match(sentence.text)
+        rivals = (
+            other.value() for other in sentences if other.signalled or (is_weak and (other.bold or not sentence.bold))
+        )
+        return any(isinstance(rival, Reading) and rival.key != value.key for rival in rivals)
     refers_back = re.match(r"\W*(?:This|That)\b", sentence.claim)
-    if _SUMS_UP.search(sentence.claim) or ((sentence.signalled or "**" in sentence.claim) and not refers_back):
+    if _SUMS_UP.search(sentence.claim) or ((sentence.signalled or sentence.bold) and not refers_back):
         return False
-    for distance, before in enumerate(earlier):
+    for before in earlier:
         if _APOLOGISES.search(before.text):
             return True
-        other = before.value(kind, read)
-        if isinstance(other, Reading):
-            if other.key == value.key:
+        rival = before.value()
+        if isinstance(rival, Reading):
+            if rival.key == value.key:
                 return False
-            if distance == 0 and (_INFERS.match(before.text) or "**" in before.text):
+            if before is earlier[0] and (_INFERS.match(before.text) or "**" in before.text):
                 return True
-            return kind.in_digits and not sentence.signalled and not _follows(sentence, value, earlier)
+            return sentence.reply.kind.in_digits and not sentence.signalled and not _follows(sentence, value, earlier)
     return False
-
-
-def _leading_answer(text: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
-    """An answer that has the first line to itself, ahead of its explanation."""
-    start = len(text) - len(text.lstrip())
-    line = text[start : start + MAX_ANSWER_LENGTH].partition("\n")[0]
-    reading: Reading | str | None = None
-    if (kind.in_words or kind.in_formulas) and (verdict := yes_or_no(line)):
-        reading = verdict
-    elif kind.has_choices:
-        reading = None if OPTION_ENTRY.match(line) else read(line, Form.ALONE)
-    elif not kind.in_words and not _WORD.search(line) and "=" not in line:
-        reading = read(line, Form.ALONE)
-    if isinstance(reading, Reading):
-        span = start + reading.start, start + reading.end
-        return Found(reading.key, span, span, True, CONCLUSION)
-    end = start + len(line)
-    return concluding_answer(text[:end], kind, read) if _EXPLANATION.match(text, end) else None

@@ -57,6 +57,11 @@ def visible_span(response: str) -> Span:
     return start, end
 
 
+def visible_text(response: str) -> str:
+    start, end = visible_span(response)
+    return response[start:end]
+
+
 def _may_have_tags(response: str) -> bool:
     has_angles = "<" in response and _TAG_START.search(response)
     return bool(has_angles or ("]" in response and "THINK]" in response) or "◁" in response)
@@ -64,13 +69,15 @@ def _may_have_tags(response: str) -> bool:
 
 def _final_channel(response: str) -> Span:
     headers = list(_CHANNEL.finditer(response))
+    if not headers:
+        return 0, len(response)
     ends = [*(header.start() for header in headers[1:]), len(response)]
     messages = [
         (header.end(), end)
-        for header, end in zip(headers, ends, strict=False)
+        for header, end in zip(headers, ends, strict=True)
         if not _VISIBLE_CHANNELS.isdisjoint(header.groups())
     ]
-    return _answering(response, messages) if headers else (0, len(response))
+    return _answering(response, messages)
 
 
 def _outside_thinking(response: str, start: int, end: int) -> Span:

@@ -6,9 +6,8 @@ from fractions import Fraction
 from typing import NamedTuple
 from unicodedata import normalize
 
-from steinerscale.grading.extract.prose import MARKUP, Rewriter
+from steinerscale.grading.prose import MARKUP, SCALE, Rewriter, power_of
 from steinerscale.grading.result import AMBIGUOUS, MATH_ERROR, TOO_LARGE, Unreadable
-from steinerscale.grading.words import SCALE, power_of
 
 Amount = Decimal | Fraction
 """A Decimal, which holds 1e400000 cheaply, unless the digits would never end."""
@@ -96,11 +95,11 @@ def numeral(match: re.Match[str]) -> Numeral:
         raise Unreadable(TOO_LARGE)
     value = _magnitude(match)
     if match["times"]:
-        value = multiply(value, _term(match["times"]))
+        value = _multiply(value, _term(match["times"]))
     if scales := match["scale"] or match["swahili_scale"]:
         value = _scaled(value, _SCALE.findall(scales), match)
     if match["sign"] or match["late_sign"]:
-        value = multiply(value, Decimal(-1))
+        value = _multiply(value, Decimal(-1))
     return Numeral(value, match.start(), match.end(), bool(match["money"]), bool(scales))
 
 
@@ -113,8 +112,8 @@ def _scaled(value: Amount, scales: list[str], match: re.Match[str]) -> Amount:
         raise Unreadable(AMBIGUOUS)
     if lower_places:
         parts = [Fraction(part) if part.isdigit() else part for part in re.findall(r"\d+|\S", lower_places)]
-        return _sum_of_places([fraction(value), *scales, *parts])
-    return multiply(value, Decimal(f"1e{sum(map(power_of, scales))}"))
+        return _sum_of_places([_fraction(value), *scales, *parts])
+    return _multiply(value, Decimal(f"1e{sum(map(power_of, scales))}"))
 
 
 def _sum_of_places(parts: list[Fraction | str]) -> Amount:
@@ -129,31 +128,25 @@ def _sum_of_places(parts: list[Fraction | str]) -> Amount:
             groups += [count * scale, Fraction(0)]
         else:
             groups[-1] += part
-    return simplest(sum(groups, Fraction(0)))
+    return _simplest(sum(groups, Fraction(0)))
 
 
 def with_multiple(found: Numeral, text: str, asked: int = 1, spaced: str = "", units: str = "") -> Numeral:
     """The numeral with the "dozen" or the scale letter that follows it, counted in the multiple that was `asked` for.
 
-    Asked how many millions, "2.5 million" and "2.5" are both 2.5. For `spaced` and `units`, see `_with_scale_letter`.
+    Asked how many millions, "2.5 million" and "2.5" are both 2.5. A letter counts after a space only in a sum of money
+    or if it is one of `spaced`, and never if it is one of `units`.
     """
     if dozens := _DOZENS.match(text, found.end):
-        in_all = found._replace(value=multiply(found.value, Decimal(DOZEN)), end=dozens.end())
+        in_all = found._replace(value=_multiply(found.value, Decimal(DOZEN)), end=dozens.end())
         return found if asked == DOZEN else in_all
-    found = _with_scale_letter(found, text, spaced, units)
-    return found._replace(value=divide(found.value, Decimal(asked))) if found.scaled and asked > DOZEN else found
-
-
-def _with_scale_letter(found: Numeral, text: str, spaced: str, units: str) -> Numeral:
-    """Applies the letter of "5M" or "$5 m". `spaced` letters count after a space too, and `units` never."""
     suffix = _LETTER.match(text, found.end)
-    if not suffix or not text[found.end - 1].isdigit() or not -1000 < found.value < 1000:
-        return found
-    letter = suffix["letter"]
-    power = (_MONEY_LETTERS if found.money else _SCALE_LETTERS).get(letter)
-    if power is None or letter in units or (suffix["gap"] and not found.money and letter not in spaced):
-        return found
-    return found._replace(value=multiply(found.value, Decimal(f"1e{power}")), end=suffix.end(), scaled=True)
+    if suffix and text[found.end - 1].isdigit() and -1000 < found.value < 1000:
+        letter = suffix["letter"]
+        power = (_MONEY_LETTERS if found.money else _SCALE_LETTERS).get(letter)
+        if power and letter not in units and (not suffix["gap"] or found.money or letter in spaced):
+            found = found._replace(value=_multiply(found.value, Decimal(10**power)), end=suffix.end(), scaled=True)
+    return found._replace(value=divide(found.value, Decimal(asked))) if found.scaled and asked > DOZEN else found
 
 
 def _magnitude(match: re.Match[str]) -> Amount:
@@ -164,20 +157,21 @@ def _magnitude(match: re.Match[str]) -> Amount:
         if match["repeating"]:
             places = len(match["term"].partition(".")[2])
             cycle = Fraction(int(match["repeating"]), 10 ** len(match["repeating"]) - 1)
-            return simplest(fraction(value) + cycle / 10**places)
+            return _simplest(_fraction(value) + cycle / 10**places)
         return value
     top, bottom = match["top"] or match["part"], match["bottom"] or match["parts"]
     if match["vulgar"]:
         top, bottom = normalize("NFKC", match["vulgar"]).split("⁄")
     value = divide(_term(top.strip("{ }-")), _term(bottom.strip("{ }")))
     if top.lstrip("{ ").startswith("-"):
-        value = multiply(value, Decimal(-1))
+        value = _multiply(value, Decimal(-1))
     if whole := match["whole"] or match["mixed"]:
-        return simplest(int(whole) + fraction(value))
+        return _simplest(int(whole) + _fraction(value))
     return value
 
 
 def _term(text: str) -> Amount:
+    """The value of digits that may have an exponent: `1,200`, `1e3` or `2^10`."""
     parts = _TERM_PARTS.fullmatch(text)
     if not parts:
         raise Unreadable(AMBIGUOUS)
@@ -195,7 +189,7 @@ def _term(text: str) -> Amount:
     if base == 10 and exponent == int(exponent):
         return Decimal(f"1e{int(exponent)}")
     if exponent == int(exponent) and len(digits) * abs(int(exponent)) <= MAX_DIGITS:
-        return simplest(Fraction(base) ** int(exponent))
+        return _simplest(Fraction(base) ** int(exponent))
     if len(digits) * abs(int(exponent)) > MAX_EXPONENT:
         raise Unreadable(TOO_LARGE)
     return ROUNDED.power(ROUNDED.plus(base), ROUNDED.plus(exponent))
@@ -212,13 +206,13 @@ def _decimal(digits: str) -> Decimal:
     raise Unreadable(AMBIGUOUS)
 
 
-def fraction(value: Amount) -> Fraction:
+def _fraction(value: Amount) -> Fraction:
     if isinstance(value, Decimal) and abs(value.adjusted()) > MAX_DIGITS:
         raise Unreadable(TOO_LARGE)
     return Fraction(value)
 
 
-def simplest(value: Fraction) -> Amount:
+def _simplest(value: Fraction) -> Amount:
     """The value as a Decimal if its digits end, and otherwise as the Fraction."""
     if max(abs(value.numerator), value.denominator).bit_length() > 4 * MAX_DIGITS:
         raise Unreadable(TOO_LARGE)
@@ -227,10 +221,10 @@ def simplest(value: Fraction) -> Amount:
     return EXACT.divide(value.numerator, value.denominator)
 
 
-def multiply(left: Amount, right: Amount) -> Amount:
+def _multiply(left: Amount, right: Amount) -> Amount:
     if isinstance(left, Decimal) and isinstance(right, Decimal):
         return EXACT.multiply(left, right)
-    return simplest(fraction(left) * fraction(right))
+    return _simplest(_fraction(left) * _fraction(right))
 
 
 def divide(top: Amount, bottom: Amount) -> Amount:
@@ -238,7 +232,7 @@ def divide(top: Amount, bottom: Amount) -> Amount:
         raise Unreadable(MATH_ERROR)
     if any(isinstance(part, Decimal) and abs(part.adjusted()) > MAX_DIGITS for part in (top, bottom)):
         return ROUNDED.divide(as_decimal(top), as_decimal(bottom))
-    return simplest(Fraction(top) / Fraction(bottom))
+    return _simplest(Fraction(top) / Fraction(bottom))
 
 
 def as_decimal(value: Amount) -> Decimal:
@@ -250,17 +244,17 @@ _SMALL_WORDS = (
     "seventeen eighteen nineteen"
 )
 _TENS_WORDS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORD_VALUES = {word: value for value, word in enumerate(_SMALL_WORDS.split())} | {
-    word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)
-}
+_WORD_VALUES = {"a": 1} | {word: value for value, word in enumerate(_SMALL_WORDS.split())}
+_WORD_VALUES |= {word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)}
 BELOW_100 = (
     rf"(?:(?:{_TENS_WORDS.replace(' ', '|')})(?:[ -](?:{'|'.join(_SMALL_WORDS.split()[1:10])}))?"
     rf"|{_SMALL_WORDS.replace(' ', '|')})\b"
 )
+FRACTION = r"(?:hal(?:f|ve)|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|\w+teen|\w+tie)th)"
 _IN_WORDS = re.compile(
     rf"(?P<sign>minus |negative )?(?P<half>half )?(?:a(?= {SCALE})|{BELOW_100})"
     rf"(?:[ -]{SCALE}(?:(?:,| and)? {BELOW_100})?)*+"
-    r"(?![ -](?:of|or|to|and|point|half|halves|thirds?|quarters?|\w+ths?(?<!months)(?<!month))\b)",
+    rf"(?![ -](?:of|or|to|and|point|quarters?|{FRACTION}s?|(?:hundred|thousand|\w+illion)ths?)\b)",
     re.IGNORECASE,
 )
 
@@ -270,10 +264,13 @@ def numeral_in_words(text: str, start: int) -> Numeral | None:
     match = _IN_WORDS.match(text, start)
     if not match:
         return None
-    parts: list[Fraction | str] = []
-    for word in re.findall(rf"{SCALE}|[a-z]+", match[0].lower()):
-        parts.append(word if _SCALE.fullmatch(word) else Fraction(_WORD_VALUES.get(word, word == "a")))
-    value = multiply(_sum_of_places(parts), Decimal(-1 if match["sign"] else 1) / (2 if match["half"] else 1))
+    words = re.findall(rf"{SCALE}|[a-z]+", match[0].lower())
+    parts = [word if _SCALE.fullmatch(word) else Fraction(_WORD_VALUES.get(word, 0)) for word in words]
+    value = _sum_of_places(parts)
+    if match["half"]:
+        value = divide(value, Decimal(2))
+    if match["sign"]:
+        value = _multiply(value, Decimal(-1))
     return Numeral(value, *match.span(), scaled=any(isinstance(part, str) for part in parts))
 
 

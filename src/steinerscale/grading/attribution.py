@@ -19,6 +19,7 @@ _SAYS = (
 )
 _EARLIER = r"(?:previous|earlier|original|initial|first|old|last)"
 _MENTIONS_PEER = re.compile(rf"\b{_PEER}\b", re.IGNORECASE)
+# A clause that reports an answer: "Agent 2 got", "some would say", "their answer", "my first answer was".
 _ATTRIBUTION = re.compile(
     rf"\b{_PEER}(?:['’]s?\s[^,]*$|[\s*_\])]*+(?:\([^()]*\))?[\s*_]*(?:[:\-–—(=→]|$)|\b.{{0,40}}?\b{_SAYS})"
     rf"|\baccording to (?:the )?{_PEER}|\bsolution \d+(?:\W*:\s*$| {_SAYS})"
@@ -36,7 +37,7 @@ _PRONOUN_SAYS = re.compile(
     re.IGNORECASE,
 )
 # After one of these, the sentence is the member's own again.
-_TURN = re.compile(
+_OWN_AGAIN = re.compile(
     r"\b(?:but|so|therefore|thus|hence|however(?!, (?:say|wr|g[ao]|cl))|yet|whereas|while|now|mine|agree with"
     rf"|(?:is|are) (?:right|correct)|my (?:own |new |final )?(?!{_EARLIER})(?=answer|$)|revised|updated|corrected"
     r"|and (?:I|me|myself)|I (?:still |also |too |now )?(?:get|say|think|keep|stand|(?:dis)?agree(?= *[,:])|agree"
@@ -66,6 +67,7 @@ _ENDORSES = re.compile(
     re.IGNORECASE,
 )
 _REPORTED = re.compile(r"\b(?:sa[iy]|claim|think|believ|insist|argu|that\b)|\. ")
+# Words after which a marker is only supposed or denied, as in "if the answer is 40".
 _SUPPOSING = re.compile(
     r"\b(?:if|whether|suppose|supposing|assume|assuming|unless|instead of|rather than|not|unlike|reject|disagrees? with"
     r"|(?:check|verify)(?: our| my| the)?"
@@ -79,10 +81,10 @@ PEER_HEADING = (
 )
 """A pattern for the words above a peer's reply, such as "Agent 2 wrote"."""
 _HEADING = re.compile(rf"[\W_]*{PEER_HEADING}[\s:*_\])>=-]*", re.IGNORECASE)
+# What may follow a marker: "30 from Agent 2", "30, which is wrong".
 _DISOWNED = re.compile(
     rf" ?\S{{0,20}}\w[*\"”}}$]*(?:, which)? (?:(?:from|by) {_PEER}|(?:is|was) (?:wrong|incorrect|mistaken))\b", re.I
 )
-_BULLET = re.compile(r"\s*[-*•] ")
 _BULLETED_LINES = re.compile(r"(?:\n *[-*•] .*)+\Z")
 _CLOSES_A_QUOTE = re.compile(r'[^"]{0,200}"(?!\w)')
 # A straight quotation mark opens by where it stands. Counting them fails when the first lies out of sight.
@@ -133,26 +135,27 @@ def voice(text: str, start: int, end: int) -> Voice:
     if start == 0:
         return Voice.OWN
     above, _, before = text[max(0, start - _LOOK_BACK) : start].rpartition("\n")
-    if before and _BULLET.match(before):
-        above = _BULLETED_LINES.sub("", above)  # the heading of a list speaks for all its entries
-    heading = above.rstrip('\n\r `"').rpartition("\n")[2]
-    is_heading = len(heading) < 60 and "=" not in heading.strip("= ") and _HEADING.fullmatch(heading)
-    if (is_heading and not _TURN.search(f"{heading} {before}")) or (len(text) - end > 9 and _DISOWNED.match(text, end)):
-        return Voice.OTHER
+    if before.lstrip().startswith(("- ", "* ", "• ")):
+        above = _BULLETED_LINES.sub("", above)  # The heading of a list speaks for all its entries.
+    line_above = above.rstrip('\n\r `"').rpartition("\n")[2]
+    context = f"{line_above} {before}"
+    is_short = len(line_above) < 60 and "=" not in line_above.strip("= ")
+    under_heading = is_short and _HEADING.fullmatch(line_above) and not _OWN_AGAIN.search(context)
     in_long_quote = '"' in above and _OPENS_A_QUOTE.search(above) and _CLOSES_A_QUOTE.match(text, end)
-    if in_long_quote and _MENTIONS_PEER.search(above):
+    if under_heading or (in_long_quote and _MENTIONS_PEER.search(above)):
+        return Voice.OTHER
+    if len(text) - end > 9 and _DISOWNED.match(text, end):
         return Voice.OTHER
     if not before:
         return Voice.OWN
-    sentence = _SENTENCE_BREAK.split(before)[-1]
+    marker, sentence = text[start:end], _SENTENCE_BREAK.split(before)[-1]
     clause = _last_clause(sentence)
     if _SUPPOSING.search(clause):
         return Voice.OTHER
-    speaks = _PRONOUN_SAYS.search(clause + text[start:end]) and _MENTIONS_PEER.search(f"{heading} {before}")
-    if speaks or _ATTRIBUTION.search(clause):
+    if _ATTRIBUTION.search(clause) or (_PRONOUN_SAYS.search(clause + marker) and _MENTIONS_PEER.search(context)):
         after = text[end : end + 100].partition("\n")[0]
         return Voice.FALLBACK if _is_endorsed(clause + after) and not _MENTIONS_PEER.search(after) else Voice.OTHER
-    if ("would" in text[start:end] and _CONDITION.search(sentence)) or _OTHER_CASE.match(sentence):
+    if ("would" in marker and _CONDITION.search(sentence)) or _OTHER_CASE.match(sentence):
         return Voice.FALLBACK
     if _OPENS_A_QUOTE.search(before) or (_OPEN_QUOTE.search(before) and before.strip() != "`"):
         nearby = text[max(0, start - _LOOK_BACK) : end + _LOOK_BACK]
@@ -175,4 +178,4 @@ def _last_clause(sentence: str) -> str:
         subject = re.split(r"\b(?:but|so|and)\b", sentence[start : shared.start()])[-1]
         if not _MENTIONS_PEER.search(subject) and not _DISSENT.search(subject + shared[0]):
             start = shared.end()
-    return _TURN.split(sentence[start:])[-1]
+    return _OWN_AGAIN.split(sentence[start:])[-1]

@@ -1,4 +1,7 @@
-"""The `pot` reader: evaluates a model's arithmetic program by walking its syntax tree. Nothing is executed."""
+"""The readers under which the harness does the arithmetic: `pot` for a program, and `logcalc` for a list of factors.
+
+A program is evaluated by walking its syntax tree. Nothing is executed.
+"""
 
 import ast
 import math
@@ -9,13 +12,30 @@ import warnings
 from collections.abc import Callable
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Overflow, Underflow, localcontext
 
-from steinerscale.grading.extract.attribution import Voice, voice
-from steinerscale.grading.kinds.numeric.numerals import MAX_EXPONENT
-from steinerscale.grading.result import CUT_OFF, MATH_ERROR, TOO_LARGE, Unreadable
+from steinerscale.grading.attribution import Voice, voice
+from steinerscale.grading.kinds.answer_line import choose_numeral
+from steinerscale.grading.kinds.numerals import (
+    MAX_EXPONENT,
+    NUMERAL,
+    ROUNDED,
+    as_decimal,
+    numeral,
+    plain_numerals,
+    with_multiple,
+)
+from steinerscale.grading.result import (
+    CUT_OFF,
+    MATH_ERROR,
+    MAX_ANSWER_LENGTH,
+    NOT_POSITIVE,
+    TOO_LARGE,
+    Form,
+    Unreadable,
+)
 
 _NOT_ARITHMETIC = "not plain arithmetic"
-MAX_PROGRAM_LENGTH = 10_000
-MAX_NODES = 2_000
+_MAX_PROGRAM_LENGTH = 10_000
+_MAX_NODES = 2_000
 _MAX_DEPTH = 100
 _MAX_FACTORIAL = 1_000
 # Results keep fewer digits than the arithmetic, so that 1 / 3 * 3 is 1.
@@ -29,6 +49,26 @@ _SETS_ANSWER = re.compile(r"^[ \t]*answer\b[ \t]*(?::[ \w]{1,9})?=", re.MULTILIN
 _CODE_LINE = re.compile(r"\s*(?:(?:def|for|while|if|elif|else|class|with|try)\b.*:\s*$|import \w|from \w+ import)")
 _THOUSANDS = re.compile(r"(?<![\w.])\d{1,3}(?:,\d{3})+(?!\d)")
 _MODULES = ("math", "np", "numpy")
+
+_BAD_FACTOR = "unreadable factor"
+_MAX_FACTORS = 100
+# In capitals the word may stand anywhere. Otherwise it opens its line and has a colon, unlike prose.
+_OPERATION = re.compile(
+    r"\b(?P<loud>MULTIPLY|DIVIDE)(?: BY| by)?[*_` ]{0,4}(?:[:：|]|(?=[\d$]))"
+    r"|^[\W\d_]{0,12}(?P<quiet>(?i:multiply|divide))(?: by)?[*_` ]{0,4}[:：]",
+    re.MULTILINE,
+)
+_NEW_LIST = re.compile(
+    r"(?i)\b(?:corrected|revised|updated|instead|start (?:over|again)|redo|final (?:list|factors)|my (?:list|factors)"
+    r"|in summary|to summari[sz]e)\b"
+)
+_ECHO = re.compile(r"[\s*`]*<[a-z ]+>")
+# In "1 stadium = 1000 kg" the factor is last, and in "365 days = 1 year" it is first.
+_EQUATES = re.compile(r" [^\d=(]*[A-Za-z] ?= ?[~≈$]?\d")
+# What follows a number that is only part of a factor: a range, a sum, or working such as "60 minutes x 24".
+_GOES_ON = re.compile(r" ?(?:[-+^=]|to|or) ?[\d$(]|[\d\s.,x×*/÷]+=|[^(=]*[a-z](?: ?[×*/÷] ?| x )[\d$]")
+_PERCENT = re.compile(r"[ {]*(?:%|per ?cent\b)")
+_ARITHMETIC = re.compile(r" ?(?:[x×*]|(?P<over>[/÷])) ?")
 
 
 def _whole(value: Decimal, rounding: str) -> Decimal:
@@ -89,7 +129,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[Decimal, Decimal], Decimal]] = {
 def run_program(text: str, truncated: bool) -> Decimal:
     """The value that the reply's program leaves in `answer`."""
     source = _find_program(text, truncated)
-    if len(source) > MAX_PROGRAM_LENGTH:
+    if len(source) > _MAX_PROGRAM_LENGTH:
         raise Unreadable(TOO_LARGE)
     variables: dict[str, Decimal] = {}
     try:
@@ -150,7 +190,7 @@ def _parse(source: str) -> ast.Module:
     except (RecursionError, MemoryError):
         raise Unreadable(TOO_LARGE) from None
     nodes = list(ast.walk(tree))
-    if len(nodes) > MAX_NODES:
+    if len(nodes) > _MAX_NODES:
         raise Unreadable(TOO_LARGE)
     lines = source.encode().splitlines()
     for node in nodes:
@@ -201,18 +241,16 @@ def _library_name(node: ast.expr) -> str:
 
 
 def _evaluate(node: ast.expr, variables: dict[str, Decimal], depth: int = 0) -> Decimal:
-    if depth > _MAX_DEPTH:
+    if depth >= _MAX_DEPTH:
         raise Unreadable(TOO_LARGE)
+    value = _node_value(node, variables, lambda child: _evaluate(child, variables, depth + 1))
+    if not value.is_finite():
+        raise Unreadable(MATH_ERROR)
+    return value
 
-    def value_of(child: ast.expr) -> Decimal:
-        value = _evaluate(child, variables, depth + 1)
-        if not value.is_finite():
-            raise Unreadable(MATH_ERROR)
-        return value
 
+def _node_value(node: ast.expr, variables: dict[str, Decimal], value_of: Callable[[ast.expr], Decimal]) -> Decimal:
     match node:
-        case _ if depth == 0:
-            return value_of(node)
         case ast.Constant(value=number) if type(number) in (int, Decimal):
             return +Decimal(number)  # type: ignore[arg-type]
         case ast.Name(id=name) if name in variables:
@@ -231,3 +269,68 @@ def _evaluate(node: ast.expr, variables: dict[str, Decimal], depth: int = 0) -> 
                 arguments = [*arguments[0].elts, *arguments[1:]]
             return _FUNCTIONS[name](*map(value_of, arguments))
     raise Unreadable(_NOT_ARITHMETIC)
+
+
+def multiply_factors(text: str, truncated: bool) -> Decimal:
+    """The product of the reply's last list of factors. Decimals carry the exponent, so no size overflows."""
+    if truncated:
+        # Even after a whole line, more factors may have been on their way.
+        raise Unreadable(CUT_OFF)
+    operations = list(_OPERATION.finditer(text))
+    if len(operations) > _MAX_FACTORS:
+        raise Unreadable(TOO_LARGE)
+    entries: list[tuple[bool, str]] = []
+    listed_until = 0
+    quoting = False
+    stops = [*(operation.start() for operation in operations[1:]), len(text)]
+    for operation, stop in zip(operations, stops, strict=False):
+        line = text[operation.end() : stop].lstrip("*_` ").partition("\n")[0]
+        between = text[listed_until : operation.start()]
+        listed_until = text.find(line, operation.end()) + len(line)
+        word = "loud" if operation["loud"] else "quiet"
+        still_quoting = quoting and not re.search(r"\w", between)
+        quoting = still_quoting or voice(text, operation.start(word), operation.end()) is not Voice.OWN
+        if quoting or _ECHO.match(line):
+            continue
+        if _NEW_LIST.search(between):
+            entries.clear()
+        entries.append((operation[word].lower() == "divide", line[:MAX_ANSWER_LENGTH].strip()))
+    if not entries:
+        raise Unreadable("no factors")
+    product = Decimal(1)
+    for divides, line in _without_repeats(entries):
+        product = (ROUNDED.divide if divides else ROUNDED.multiply)(product, _factor(line))
+        if abs(product.adjusted()) > MAX_EXPONENT:
+            raise Unreadable(TOO_LARGE)
+    return product
+
+
+def _without_repeats(entries: list[tuple[bool, str]]) -> list[tuple[bool, str]]:
+    """A list that is written out twice, word for word, counts once. One line twice may mean a square."""
+    for length in range(2, len(entries) // 2 + 1):
+        if len(set(entries[:length])) > 1 and entries == entries[:length] * (len(entries) // length):
+            return entries[:length]
+    return entries
+
+
+def _factor(written: str) -> Decimal:
+    line = plain_numerals(written).text
+    first = NUMERAL.search(line)
+    if first and _EQUATES.match(line, first.end()):
+        raise Unreadable(_BAD_FACTOR)
+    leads = first and not line[: first.start()].strip(" ~≈<[(") and not _GOES_ON.match(line, first.end())
+    try:
+        found = numeral(first) if first and leads else choose_numeral(line, Form.SENTENCE, rough=True)
+    except Unreadable:
+        raise Unreadable(_BAD_FACTOR) from None
+    found = with_multiple(found, line)
+    value = as_decimal(found.value)
+    end = found.end
+    while (operator := _ARITHMETIC.match(line, end)) and (operand := NUMERAL.match(line, operator.end())):
+        other = as_decimal(numeral(operand).value)
+        if other <= 0 or abs(value.adjusted()) > MAX_EXPONENT:
+            raise Unreadable(_BAD_FACTOR)
+        value, end = (ROUNDED.divide if operator["over"] else ROUNDED.multiply)(value, other), operand.end()
+    if value <= 0:
+        raise Unreadable(NOT_POSITIVE)
+    return value.scaleb(-2, ROUNDED) if _PERCENT.match(line, end) else value

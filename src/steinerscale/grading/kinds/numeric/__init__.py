@@ -1,1 +1,0 @@
-"""The kinds `number` and `estimate`."""
