@@ -17,8 +17,8 @@ from support import ROOT, cli
 
 import steinerscale
 from steinerscale import SteinerscaleError
-from steinerscale.plain_tables import aligned
 from steinerscale.running.progress import ProgressDisplay
+from steinerscale.terminal import aligned
 
 # The names in the manual of the first release.
 RELEASED = """
@@ -57,12 +57,10 @@ def test_the_help_and_a_study_wait_for_no_large_library():
 
 
 def test_the_command_line_calls_nothing_below_the_api():
-    allowed = {"steinerscale", "steinerscale.cli", "steinerscale.cli.options"}
-    allowed |= {"steinerscale.errors", "steinerscale.terminal"}
-    for file in (ROOT / "src/steinerscale/cli").glob("*.py"):
-        nodes = ast.walk(ast.parse(file.read_text()))
-        imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-        assert {name for name in imported if name.startswith("steinerscale")} <= allowed, file
+    allowed = {"steinerscale", "steinerscale.errors", "steinerscale.terminal"}
+    nodes = ast.walk(ast.parse((ROOT / "src/steinerscale/cli.py").read_text()))
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert {name for name in imported if name.startswith("steinerscale")} <= allowed
 
 
 def test_version():

@@ -27,17 +27,20 @@ def test_every_argument_of_every_verb_is_checked_first(name, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: steinerscale.report("logs", draws="many"), "`draws` must be a whole number, not str 'many'"),
+        (lambda: steinerscale.report("logs", draws="many"), "`draws` must be int, not str 'many'"),
         (lambda: steinerscale.report("logs", drawz=1), "no argument 'drawz'. Did you mean 'draws'"),
-        (lambda: steinerscale.run({}, check="no"), "`check` must be True or False"),
-        (lambda: steinerscale.forecast("logs", 2.5), "`n` must be a whole number"),
-        (lambda: steinerscale.import_file([{"item": 1}], "text"), "`path` must be text or a path or a DataFrame"),
-        (lambda: steinerscale.import_file("f", "text", list_reference="all"), "must be one of any, whole"),
+        (lambda: steinerscale.run({}, check="no"), "`check` must be bool"),
+        (lambda: steinerscale.forecast("logs", 2.5), "`n` must be int"),
+        (
+            lambda: steinerscale.import_file([{"item": 1}], "text"),
+            r"`path` must be str \| PathLike\[str\] \| DataFrame",
+        ),
+        (lambda: steinerscale.import_file("f", "text", list_reference="all"), r"must be .*Literal\['any', 'whole'\]"),
         (lambda: steinerscale.plan(), "missing a required argument: 'config'"),
-        (lambda: steinerscale.grade("choice", "A", "A", 4), "`choices` must be a list whose entries are each text"),
-        (lambda: grading.grade_answer(["number"], "4", "4"), "`kind` must be text"),
+        (lambda: steinerscale.grade("choice", "A", "A", 4), r"`choices` must be Sequence\[str\]"),
+        (lambda: grading.grade_answer(["number"], "4", "4"), "`kind` must be str"),
         (lambda: stats.pass_at("10", "3", 2), r"In pass_at\(\), `correct` must be a number or an array of numbers"),
-        (lambda: stats.tally("abc", None, None, 1), "must be a NumPy array"),
+        (lambda: stats.tally("abc", None, None, 1), "must be (ndarray|NDArray)"),
     ],
 )
 def test_the_message_names_the_argument_and_what_it_takes(call, message):

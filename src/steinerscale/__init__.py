@@ -55,7 +55,7 @@ def __getattr__(name: str) -> Any:
     if _HOMES[name] not in ("grading", "errors"):
         from steinerscale.arguments import checked
 
-        value = checked(value, __name__, _defined("analyze") if name == "report" else None)
+        value = checked(value, _defined("analyze") if name == "report" else None)
     globals()[name] = value
     return value
 

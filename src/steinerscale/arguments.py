@@ -2,39 +2,29 @@
 
 import inspect
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from steinerscale.errors import SteinerscaleError, suggest
 
 Function = Callable[..., Any]
 
-_WORDS = {
-    "str": "text",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "True or False",
-    "NoneType": "None",
-    "PathLike": "a path",
-    "ndarray": "a NumPy array",
-}
-_LISTS = (Iterable, Sequence, list, tuple)
 
-
-def checked(function: Function, module: str, passes_on_to: Function | None = None) -> Function:
+def checked(function: Function, passes_on_to: Function | None = None) -> Function:
     """The function, with its arguments checked before it does anything. One value may stand for a list of one.
 
-    `module` is where users find it, and `passes_on_to` the function whose keywords its `**options` are.
+    `passes_on_to` is the function whose keywords its `**options` are.
     """
 
     @wraps(function)
     def call(*values: Any, **keywords: Any) -> Any:
         return function(**_checked_arguments(function, values, keywords, passes_on_to))
 
-    call.__module__ = module  # Or pickle would look it up, and find the bare function.
+    call.__module__ = "steinerscale"  # Or pickle would look it up, and find the bare function.
     return call
 
 
@@ -60,25 +50,25 @@ def _checked_arguments(
     function: Function, values: Sequence[Any], keywords: Mapping[str, Any], passes_on_to: Function | None = None
 ) -> dict[str, Any]:
     signature, title = inspect.signature(function), f"{function.__name__}()"
-    parameters = dict(inspect.signature(passes_on_to).parameters) if passes_on_to else {}
-    parameters |= signature.parameters
-    for name in keywords:
-        if name not in parameters:
-            raise SteinerscaleError(f"{title} has no argument '{name}'. {suggest(name, parameters)}") from None
+    parameters = {**inspect.signature(passes_on_to or function).parameters, **signature.parameters}
+    for name in keywords.keys() - parameters.keys():
+        raise SteinerscaleError(f"{title} has no argument '{name}'. {suggest(name, parameters)}") from None
     try:
         bound = signature.bind(*values, **keywords).arguments
     except TypeError as error:
         raise SteinerscaleError(f"{title}: {error}.") from None
     arguments = {name: value for name, value in bound.items() if not parameters[name].kind.name.startswith("VAR")}
-    arguments |= keywords
-    for name, value in arguments.items():
+    for name, value in {**arguments, **keywords}.items():
         annotation = parameters[name].annotation
         try:
             arguments[name] = _converted(value, annotation)
         except TypeError:
+            wanted = re.sub(r"\w+\.", "", inspect.formatannotation(annotation))  # Without the modules' names.
+            if _is_array_like(annotation):
+                wanted = "a number or an array of numbers"
             shown = f"{value!r:.60}".splitlines()[0]
             raise SteinerscaleError(
-                f"In {title}, `{name}` must be {_in_words(annotation)}, not {type(value).__name__} {shown}."
+                f"In {title}, `{name}` must be {wanted}, not {type(value).__name__} {shown}."
             ) from None
     return arguments
 
@@ -109,7 +99,7 @@ def _converted(value: Any, annotation: Any) -> Any:
     elif origin in (Mapping, dict) and inner:
         if isinstance(value, Mapping):
             return {_converted(key, inner[0]): _converted(entry, inner[1]) for key, entry in value.items()}
-    elif origin in _LISTS and inner:
+    elif origin in (Iterable, Sequence, list, tuple) and inner:
         entries = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
         return [_converted(entry, inner[0]) for entry in entries]
     elif origin in (Any, inspect.Parameter.empty) or not isinstance(origin, type) or isinstance(value, origin):
@@ -120,19 +110,3 @@ def _converted(value: Any, annotation: Any) -> Any:
 def _is_array_like(annotation: Any) -> bool:
     """Whether it is NumPy's `ArrayLike`, which would take text too. It prints by name or as its members."""
     return any(name in str(annotation) for name in ("ArrayLike", "_SupportsArray"))
-
-
-def _in_words(annotation: Any) -> str:
-    origin, inner = get_origin(annotation) or annotation, get_args(annotation)
-    if _is_array_like(annotation):
-        return "a number or an array of numbers"
-    if origin in (Union, UnionType):
-        return " or ".join(dict.fromkeys(_in_words(option) for option in inner if option is not NoneType))
-    if origin is Literal:
-        return f"one of {', '.join(inner)}"
-    if origin in (Mapping, dict) and inner:
-        return "a mapping" if inner[1] is Any else f"a mapping whose values are each {_in_words(inner[1])}"
-    if origin in _LISTS and inner:
-        return f"a list whose entries are each {_in_words(inner[0])}"
-    name = getattr(origin, "__name__", str(origin))
-    return _WORDS.get(name, f"a {name}")

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from steinerscale.analysis.interfaces import AGGREGATORS, ANALYSES, Aggregator, Analysis, TaskType, Words
-from steinerscale.core import Item, Question, Said, SimulatedDraw, Step, TurnPlan, TurnState, View
+from steinerscale.core import Item, Question, SimulatedDraw, Step, TurnPlan
 from steinerscale.engines.base import ENGINES, Engine, EngineBackend, Failure, ModelSource, Reply, Request, Tokenizer
 from steinerscale.engines.guarded import SequentialEngine
 from steinerscale.engines.options import EngineOptions
@@ -13,10 +13,8 @@ from steinerscale.grading import AnswerKind
 from steinerscale.grading.kinds.base import ANSWER_KINDS, Rubric
 from steinerscale.grading.result import Form, Reading, Verdict
 from steinerscale.plugin_loading import load_plugins, unload_plugins
-from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
-from steinerscale.protocols.debate import Debate
-from steinerscale.protocols.judge import Judge
-from steinerscale.protocols.relay import Relay
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, Said, TurnState, View
+from steinerscale.protocols.built_in import Debate, Judge, Relay
 from steinerscale.registry import TASK_TYPES
 
 if TYPE_CHECKING:
@@ -28,63 +26,18 @@ if TYPE_CHECKING:
     from steinerscale.reporting.charts import Plot, series
     from steinerscale.reporting.section import REPORT_SECTIONS, FigureSpec, Headline, ReportSection
 
-__all__ = [
-    "AGGREGATORS",
-    "ANALYSES",
-    "ANSWER_KINDS",
-    "CELL",
-    "ENGINES",
-    "FIRST",
-    "PROTOCOLS",
-    "REPORT_SECTIONS",
-    "TASK_TYPES",
-    "Aggregator",
-    "Analysis",
-    "AnswerKind",
-    "Ballots",
-    "CannotAggregate",
-    "Column",
-    "Debate",
-    "Engine",
-    "EngineBackend",
-    "EngineOptions",
-    "Failure",
-    "FigureSpec",
-    "Form",
-    "Headline",
-    "Item",
-    "Judge",
-    "Members",
-    "ModelSource",
-    "Plot",
-    "PluginError",
-    "ProtocolSpec",
-    "Question",
-    "Reading",
-    "Relay",
-    "Reply",
-    "ReportSection",
-    "Request",
-    "Rubric",
-    "Said",
-    "SequentialEngine",
-    "SimulatedDraw",
-    "SteinerscaleError",
-    "Step",
-    "Table",
-    "TaskType",
-    "Tokenizer",
-    "TurnPlan",
-    "TurnState",
-    "Verdict",
-    "View",
-    "Words",
-    "format_estimate",
-    "load_plugins",
-    "series",
-    "stats",
-    "unload_plugins",
-]
+__all__ = [  # noqa: RUF022
+    "PROTOCOLS", "ProtocolSpec", "Debate", "Judge", "Relay", "TurnPlan", "TurnState", "Said", "View",
+    "ANSWER_KINDS", "AnswerKind", "Item", "Question", "Step", "Form", "Reading", "Rubric", "Verdict", "SimulatedDraw",
+    "ENGINES", "EngineBackend", "EngineOptions", "Engine", "SequentialEngine",
+    "ModelSource", "Tokenizer", "Request", "Reply", "Failure",
+    "AGGREGATORS", "Aggregator", "Ballots", "CannotAggregate",
+    "TASK_TYPES", "TaskType", "Members", "Words",
+    "ANALYSES", "Analysis", "Table", "Column", "CELL", "FIRST", "stats",
+    "REPORT_SECTIONS", "ReportSection", "Headline", "FigureSpec", "Plot", "series", "format_estimate",
+    "load_plugins", "unload_plugins", "PluginError", "SteinerscaleError",
+]  # fmt: skip
+"""Each registry, followed by its interface and by what an implementation needs."""
 
 # Imported on first use, so that a grader or an engine does not load the analysis into every worker.
 _ON_FIRST_USE = {

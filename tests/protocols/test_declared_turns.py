@@ -1,6 +1,7 @@
 """A protocol declares its turns and what they mean, so that a plugin can do whatever a built-in one does."""
 
 import ast
+import inspect
 import json
 import re
 from pathlib import Path
@@ -23,7 +24,6 @@ SOURCE = Path(steinerscale.__file__).parent
 CRITIC = ROOT / "examples" / "critic"
 TAG = re.compile(r"simulated reply (\w{8})")
 PLACE = ["item", "team_size", "round", "role", "agent"]
-MODULES = {"self": "self_revision"}
 BUILT_IN = ["debate", "self", "placebo", "until_agreed", "adversarial", "mixture", "relay"]
 
 PANEL = """
@@ -103,7 +103,8 @@ def test_no_protocol_is_known_by_name_outside_its_package():
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_renamed_copy_of_a_protocol_runs_and_is_analysed_as_the_original(tmp_path, monkeypatch, name):
-    source = (SOURCE / "protocols" / f"{MODULES.get(name, name)}.py").read_text()
+    header = (SOURCE / "protocols/built_in.py").read_text().partition("@PROTOCOLS.register")[0]
+    source = f"{header}from steinerscale.plugins import Debate, Judge\n{inspect.getsource(type(PROTOCOLS[name]))}"
     (tmp_path / "copy_of.py").write_text(source.replace(f'name: str = "{name}"', 'name: str = "renamed"'))
     # Seeds follow from the protocol's id, so that is kept out of them here.
     turn_id, labels = turns.turn_id, {}

@@ -15,7 +15,7 @@ from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.core import Step
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
-from steinerscale.protocols.relay import Relay
+from steinerscale.protocols.built_in import Relay
 from steinerscale.running.status import read_status
 from steinerscale.tasks import TaskSpec, load_task
 

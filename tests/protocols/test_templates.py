@@ -9,10 +9,10 @@ from studies import run
 from support import ROOT, require
 
 import steinerscale
-from steinerscale.core import Item, TurnPlan, TurnState
+from steinerscale.core import Item, TurnPlan
 from steinerscale.engines.vllm.host import lark_grammar
 from steinerscale.grading import answer_pattern, grade
-from steinerscale.protocols.base import read_protocol
+from steinerscale.protocols.base import TurnState, read_protocol
 from steinerscale.protocols.briefing import example_reply
 from steinerscale.protocols.messages import LaterPrompts, Shown
 from steinerscale.protocols.prompt_templates import built_in_templates, load_template, opening, reminder

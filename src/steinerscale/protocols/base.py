@@ -1,4 +1,4 @@
-"""The settings that every protocol has, and choosing a protocol's class by its name."""
+"""What a protocol is: its settings, the turns that it asks for, and what it shows to each speaker."""
 
 import random
 from abc import abstractmethod
@@ -7,26 +7,18 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from steinerscale.core import Role, TurnPlan, TurnState, View
+from steinerscale.core import Role, TurnPlan
+from steinerscale.core import Said as Said
+from steinerscale.core import TurnState as TurnState
+from steinerscale.core import View as View
 from steinerscale.errors import suggest
-from steinerscale.registry import Registry, modules_in
+from steinerscale.registry import Registry
 from steinerscale.spec_types import ModelSpec, Name, QuoteTokens, Spec
 
-_LOGGED_BESIDE = {
-    "id",
-    "identity",
-    "imported",
-    "kinds",
-    "meaning",
-    "members",
-    "patterns",
-    "plugin",
-    "prompt",
-    "source",
-    "type",
-    "whole_unless_answer_first",
+_LOGGED_BESIDE_SETTINGS = {
+    *("id", "identity", "imported", "kinds", "meaning", "members"),
+    *("patterns", "plugin", "prompt", "source", "type", "whole_unless_answer_first"),
 }
-"""What a log keeps beside a protocol's own settings."""
 
 
 class ProtocolSpec(Spec):
@@ -44,6 +36,8 @@ class ProtocolSpec(Spec):
     template: Name | None = None
     """A template file with your own wording."""
 
+    default_template: ClassVar[str] = "revise_shared"
+    """A built-in template's name, or a file's path."""
     answer_first_peer_tokens: ClassVar[int] = 120
     """The default of `peer_tokens` where replies begin with their answer, so that their start says the most."""
     result_roles: ClassVar[tuple[Role, ...]] = ("member", "judge", "step")
@@ -61,11 +55,11 @@ class ProtocolSpec(Spec):
 
     def turns(self, size: int, rounds: int) -> Iterable[TurnPlan]:
         """The turns of a team of `size` in a study of so many `rounds`. By default, the members speak in each."""
-        return map(TurnPlan, range(2, rounds + 1))
+        return [TurnPlan(round) for round in range(2, rounds + 1)]
 
     @abstractmethod
     def views(self, turn: TurnState) -> Sequence[View | None]:
-        """One for each speaker. A speaker that gets None is not asked, and its last reply stands at no cost."""
+        """A view for each speaker. A speaker that gets None is not asked, and its last reply stands at no cost."""
 
     def passed_on(self, answers: Sequence[str | None], seed: int) -> int | None:
         """The member whose answer to a step the later steps see, or None. The same step has the same `seed`."""
@@ -73,41 +67,40 @@ class ProtocolSpec(Spec):
 
     @property
     def judge_model(self) -> ModelSpec | None:
-        """The model of its judge, where that is not the team's own."""
+        """The model of its judge or critic, where that is not the team's own."""
         return None
-
-    def id_suffix(self, role: Role) -> str:
-        """What keeps apart the ids of the turns in one round."""
-        return "" if role == "member" else f"/{role}"
-
-    @property
-    def default_template(self) -> str:
-        """A built-in template's name, or a file's path."""
-        return "revise_shared"
 
     @property
     def private(self) -> bool:
         """Whether a member's own last reply is a chat turn of its own, and so is shown whole."""
         return getattr(self, "layout", None) == "private"
 
+    def id_suffix(self, role: Role) -> str:
+        """The text that keeps apart the ids of different roles' turns in one round."""
+        return "" if role == "member" else f"/{role}"
+
     def default_label(self, model: str | None) -> str:
         """The name, and each setting that is not at its default. `model` is the label of its judge's own model."""
-        fields = type(self).model_fields
-        keys = sorted((key for key in fields if key not in ("name", "label", "template")), key="peer_tokens".__eq__)
-        values = {key: model if key == "model" else getattr(self, key) for key in keys}
-        defaults = {key: fields[key].default for key in keys}
-        if self.peer_tokens and not defaults["peer_tokens"]:
-            defaults["peer_tokens"] = self.answer_first_peer_tokens
-        changed = (f"{key}={value}" for key, value in values.items() if value != defaults[key])
-        return ",".join([self.name, *changed])
+        parts = [self.name]
+        for key, field in type(self).model_fields.items():
+            value = model if key == "model" else getattr(self, key)
+            if key not in ProtocolSpec.model_fields and value != field.default:
+                parts.append(f"{key}={value}")
+        usual_tokens = type(self).model_fields["peer_tokens"].default
+        if self.peer_tokens not in (usual_tokens, usual_tokens or self.answer_first_peer_tokens):
+            parts.append(f"peer_tokens={self.peer_tokens}")
+        return ",".join(parts)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        if taken := sorted(_LOGGED_BESIDE & type(self).model_fields.keys()):
+        if taken := sorted(_LOGGED_BESIDE_SETTINGS & type(self).model_fields.keys()):
             raise ValueError(f"a protocol cannot have a setting called '{taken[0]}'. Give it another name")
         if self.name != type(self).model_fields["name"].default:
             raise ValueError(f"'{self.name}' goes under `protocol`. To name this entry, give it a `label`")
         return self
+
+
+PROTOCOLS: Registry[ProtocolSpec] = Registry("protocol", ["protocols.built_in"])
 
 
 def protocol_class(entry: Any) -> type[ProtocolSpec]:
@@ -129,6 +122,3 @@ def shuffled(size: int, chance: random.Random) -> list[int]:
     """The numbers below `size`, in a random order."""
     # Python promises the same stream in every version for `random()` alone, not for `shuffle`.
     return sorted(range(size), key=lambda _: chance.random())
-
-
-PROTOCOLS: Registry[ProtocolSpec] = Registry("protocol", modules_in("protocols"))

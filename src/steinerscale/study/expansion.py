@@ -11,7 +11,7 @@ from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.hashing import fingerprint, without_unset
 from steinerscale.models import Model, default_label
 from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
-from steinerscale.protocols.judge import Judge
+from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template, load_template
 from steinerscale.scoring.choosing import Chooser
 from steinerscale.settings import (

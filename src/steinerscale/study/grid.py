@@ -10,7 +10,7 @@ from steinerscale.core import Role, TurnPlan
 from steinerscale.engines.base import Sampling
 from steinerscale.models import Model
 from steinerscale.protocols.briefing import Briefing
-from steinerscale.protocols.judge import Judge
+from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.scoring.base import Scorer
 from steinerscale.settings import (

@@ -8,7 +8,7 @@ from steinerscale.core import ROLE_ORDER, Item, TurnPlan, TurnState, View
 from steinerscale.errors import SteinerscaleError
 from steinerscale.models import Model
 from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
-from steinerscale.protocols.judge import Judge
+from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.settings import Meaning, ProtocolSetting, QuoteLimit
 
