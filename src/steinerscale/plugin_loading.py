@@ -44,43 +44,53 @@ class Plugin:
     sources: dict[str, SourceFile] = field(repr=False, hash=False)
     """By module name: the plugin, and what it imports from its own folder or package."""
 
+    @property
+    def path(self) -> Path:
+        return Path(self.sources[self.module].path)
+
     @cached_property
     def digest(self) -> str:
-        """Changes with any edit to its sources, but not with their place or line endings."""
+        """A digest that changes with any edit to its sources, but not with their place or line endings."""
         texts = sorted(source.text for source in self.sources.values())
         return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:16]
 
     @property
     def opened_digest(self) -> str | None:
-        """Of the data files that it opened while it was loading, if any. A protocol's replies are known by this too."""
-        return _opened_digests.get(self)
+        """The digest of the data files that it opened while loading, if any. It is part of a protocol's id."""
+        return _load_of(self).opened_digest
 
     @property
     def digest_with_data(self) -> str:
-        """Changes with its data files too, as they were when it was loaded. Grades are known by this."""
-        if self not in _digests_with_data:
-            _digests_with_data[self] = _digest_with_data(self)
-        return _digests_with_data[self]
+        """A digest that changes with its `data_files` too, as they were when first asked. Grades are known by it."""
+        load = _load_of(self)
+        load.digest_with_data = load.digest_with_data or _digest_with_data(self)
+        return load.digest_with_data
+
+
+@dataclass
+class _Load:
+    """What this process has learnt of a plugin since it imported it."""
+
+    plugin: Plugin
+    active: bool = False
+    """Whether it was part of the latest load, so that no other plugin can have replaced its names or modules."""
+    opened: set[Path] = field(default_factory=set)
+    opened_digest: str | None = None
+    digest_with_data: str | None = None
 
 
 class Registration(NamedTuple):
-    """Who registered a name."""
-
+    implementation: Any
     module: str
     plugin: Plugin | None
     """None for code in a notebook or in the running script, which no other process could load."""
 
 
-_loaded: dict[str, Plugin] = {}
+_loads: dict[str, _Load] = {}
+"""By the plugin's module."""
 _loading: list[Plugin] = []
 """The plugins that the load in progress has started."""
-_active: set[Plugin] = set()
-"""The plugins of the latest load, whose registered names no other plugin can have replaced."""
-_opened: dict[Plugin, set[Path]] = {}
-"""The files that each plugin read while it was being loaded."""
-_opened_digests: dict[Plugin, str | None] = {}
-_digests_with_data: dict[Plugin, str] = {}
-registrations: dict[tuple[str, str], tuple[Registration, Any]] = {}
+registrations: dict[tuple[str, str], Registration] = {}
 """All that is not built in, by the registry's noun and the name."""
 
 
@@ -94,31 +104,31 @@ def load_plugins(plugins: PluginNames = ()) -> None:
     """Load installed packages' plugins, then these `.py` files and modules. One that was edited is loaded anew."""
     found: dict[str, Plugin] = {}
     for plugin in [*_installed(), *map(find_plugin, plugin_list(plugins))]:
-        path = plugin.sources[plugin.module].path
-        if (other := found.get(plugin.module, plugin).sources[plugin.module].path) != path:
-            raise PluginError(f"The plugins {other} and {path} have the same name. Rename one of them.")
-        found[plugin.module] = plugin
+        other = found.setdefault(plugin.module, plugin)
+        if other.path != plugin.path:
+            raise PluginError(f"The plugins {other.path} and {plugin.path} have the same name. Rename one of them.")
     _activate(list(found.values()))
 
 
 def module_of(plugin: Plugin) -> ModuleType:
     """The plugin's module, loaded beside the active plugins unless it is one of them."""
-    others = {other for other in _active if other.module != plugin.module}
+    active = [load for load in _loads.values() if load.active]
     _activate([plugin])
-    _active.update(others)
+    for load in active:
+        load.active = True
     return import_module(plugin.module)
 
 
 def unload_plugins() -> None:
     """Forget every plugin and all that it registered."""
-    for plugin in list(_loaded.values()):
-        _unload(plugin)
+    for load in list(_loads.values()):
+        _unload(load.plugin)
     registrations.clear()
 
 
 def pickle_with_plugins(value: Any) -> bytes:
     """Pickle a value for another process, together with the source of every loaded plugin."""
-    return pickle.dumps((list(_loaded.values()), pickle.dumps(value)))
+    return pickle.dumps(([load.plugin for load in _loads.values()], pickle.dumps(value)))
 
 
 def unpickle_with_plugins(data: bytes) -> Any:
@@ -136,12 +146,13 @@ def record_registration(noun: str, name: str, implementation: Any, module: str) 
     elif isinstance(loader, _Importer):
         plugin = loader.plugin
     elif module != "__main__" and isinstance(loader, SourceFileLoader):  # The user imported it themselves.
-        plugin = _loaded[module] = _read(module, module, Path(loader.path))
-    earlier, _ = registrations.get((noun, name), (None, None))
+        plugin = _read(module, module, Path(loader.path))
+        _loads[module] = _Load(plugin)
+    earlier = registrations.get((noun, name))
     # A notebook may go from one study to another that uses the same name. Within one study, it is a mistake.
     if earlier and earlier.module != module and earlier.plugin in _loading:
         raise PluginError(f"The {noun} '{name}' is defined by both {earlier.module} and {module}. Rename one of them.")
-    registrations[noun, name] = Registration(module, plugin), implementation
+    registrations[noun, name] = Registration(implementation, module, plugin)
 
 
 @contextmanager
@@ -166,6 +177,7 @@ def _installed() -> list[Plugin]:
 
 
 def find_plugin(name: str) -> Plugin:
+    """Read the source of a `.py` file or of a module, without running it."""
     with plugin_errors(f"The plugin {name} cannot be read"):
         if not name.endswith(".py"):
             spec = find_spec(name) if all(part.isidentifier() for part in name.split(".")) else None
@@ -175,8 +187,8 @@ def find_plugin(name: str) -> Plugin:
         path = Path(name).expanduser().resolve()
         if not path.is_file():
             raise PluginError(f"There is no plugin file {path}.")
-        free = path.stem.isidentifier() and not _is_library(path.stem, path.parent)
-        return _read(path.name, path.stem if free else "_plugin_" + path.stem.replace(".", "_"), path)
+        name_is_free = path.stem.isidentifier() and not _is_library(path.stem, path.parent)
+        return _read(path.name, path.stem if name_is_free else "_plugin_" + path.stem.replace(".", "_"), path)
 
 
 def _is_library(name: str, folder: Path) -> bool:
@@ -199,11 +211,9 @@ def _read(name: str, module: str, path: Path) -> Plugin:
         package = current if file.name == "__init__.py" else current.rpartition(".")[0]
         for imported in {current.rpartition(".")[0], *_imports(sources[current], package)} - {"", *sources}:
             top, base = imported.partition(".")[0], root.joinpath(*imported.split("."))
-            for candidate in (base.with_suffix(".py"), base / "__init__.py"):
-                if candidate.is_file() and (
-                    top == module.partition(".")[0] or not (installed or _is_library(top, root))
-                ):
-                    waiting[imported] = candidate
+            files = [file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()]
+            if files and (top == module.partition(".")[0] or not (installed or _is_library(top, root))):
+                waiting[imported] = files[0]
     return Plugin(name, module, sources)
 
 
@@ -216,16 +226,9 @@ def _imports(source: SourceFile, package: str) -> Iterator[str]:
             yield from (parent, *(f"{parent}.{alias.name}" for alias in node.names))
 
 
-def _opened_data(plugin: Plugin) -> set[Path]:
-    """The files in its folder that it opened while loading, other than modules and those of an environment there."""
-    folder = Path(plugin.sources[plugin.module].path).parent
-    own = (path for path in _opened.get(plugin, ()) if path.is_relative_to(folder))
-    return {path for path in own if path.suffix not in (".py", ".pyc") and not path.is_relative_to(sys.prefix)}
-
-
 def data_files(plugin: Plugin) -> set[Path]:
-    """The paths that it opened while loading, and any that a text in its source names, in case that is read later."""
-    files = _opened_data(plugin)
+    """The files that a plugin opened while loading, and any that a text in its source names and it may read later."""
+    files = set(_load_of(plugin).opened)
     for source in plugin.sources.values():
         texts = (node.value for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.Constant))
         for text in (os.path.expanduser(text) for text in texts if isinstance(text, str) and "\0" not in text):
@@ -247,60 +250,65 @@ def _contents_digest(paths: Iterable[Path]) -> str | None:
 
 
 def _note_opened(event: str, arguments: tuple[Any, ...]) -> None:
+    """An audit hook. It notes the files in its own folder that a loading plugin reads, other than code."""
     if event == "open" and _loading and isinstance(arguments[0], str | os.PathLike):
-        path, _, flags = arguments
-        if not flags & (os.O_WRONLY | os.O_RDWR):
-            _opened.setdefault(_loading[-1], set()).add(Path(os.path.abspath(path)))
+        path, writes = Path(os.path.abspath(os.fsdecode(arguments[0]))), arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        is_code = path.suffix in (".py", ".pyc") or path.is_relative_to(sys.prefix)
+        if path.is_relative_to(_loading[-1].path.parent) and not (writes or is_code):
+            _load_of(_loading[-1]).opened.add(path)
+
+
+def _load_of(plugin: Plugin) -> _Load:
+    """A blank one if the plugin is not loaded from these very sources."""
+    load = _loads.get(plugin.module)
+    return load if load and load.plugin == plugin else _Load(plugin)
 
 
 def _is_current(plugin: Plugin) -> bool:
     """Whether it is active, from these same sources and the same data."""
-    return (
-        _loaded.get(plugin.module) == plugin
-        and plugin in _active
-        and plugin.opened_digest == _contents_digest(_opened_data(plugin))
-        and (plugin not in _digests_with_data or plugin.digest_with_data == _digest_with_data(plugin))
-    )
+    load = _load_of(plugin)
+    if not load.active or load.opened_digest != _contents_digest(load.opened):
+        return False
+    return not load.digest_with_data or load.digest_with_data == _digest_with_data(plugin)
 
 
 def _activate(plugins: Sequence[Plugin], *, one_study: bool = True) -> None:
-    """Import the plugins in order, unless these same sources are active already."""
+    """Import the plugins in order, unless all are current. The plugins of `one_study` may not share a name."""
     if all(map(_is_current, plugins)):
         return
     for plugin in plugins:
-        _unload(_loaded.get(plugin.module, plugin))
         _unload(plugin)
     if _Importer not in sys.meta_path:
         sys.meta_path.insert(0, _Importer)
         sys.addaudithook(_note_opened)
-    _active.clear()
+    for load in _loads.values():
+        load.active = False
     try:
         for plugin in plugins:
             _loading[:] = [*_loading, plugin] if one_study else [plugin]
-            _loaded[plugin.module] = plugin
+            _loads[plugin.module] = _Load(plugin)
             with plugin_errors(f"The plugin {plugin.name} failed to load", plugin):
                 import_module(plugin.module)
-        _active.update(plugins)
-        _loading.clear()
-        _opened_digests.update({plugin: _contents_digest(_opened_data(plugin)) for plugin in plugins})
-        for (noun, _), ((_, owner), _) in registrations.items():
-            if noun == "answer kind" and owner and owner in plugins:
-                _digests_with_data[owner] = _digest_with_data(owner)
     except BaseException:
         _unload(plugin)
         raise
     finally:
         _loading.clear()
+    graders = [registration.plugin for (noun, _), registration in registrations.items() if noun == "answer kind"]
+    for load in map(_load_of, plugins):
+        load.active, load.opened_digest = True, _contents_digest(load.opened)
+        if load.plugin in graders:  # Its data may be edited before anyone asks.
+            load.digest_with_data = _digest_with_data(load.plugin)
 
 
 def _unload(plugin: Plugin) -> None:
-    _loaded.pop(plugin.module, None)
-    for by_plugin in (_opened, _opened_digests, _digests_with_data):
-        by_plugin.pop(plugin, None)
-    for module in plugin.sources:
+    """Forget its modules, and those of any earlier version of it, with all that they registered."""
+    loaded = _loads.pop(plugin.module, _Load(plugin)).plugin
+    for module in (*plugin.sources, *loaded.sources):
         sys.modules.pop(module, None)
-    for key in [key for key, (registration, _) in registrations.items() if registration.plugin == plugin]:
-        del registrations[key]
+    for key, registration in list(registrations.items()):
+        if registration.plugin in (plugin, loaded):
+            del registrations[key]
 
 
 class _Importer(SourceFileLoader):
@@ -310,10 +318,10 @@ class _Importer(SourceFileLoader):
 
     @classmethod
     def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        for plugin in reversed(_loaded.values()):
-            if not target and (source := plugin.sources.get(name)):  # `importlib.reload` has a target.
+        for load in reversed(_loads.values()):
+            if not target and (source := load.plugin.sources.get(name)):  # `importlib.reload` has a target.
                 loader = cls(name, source.path)
-                loader.plugin = plugin
+                loader.plugin = load.plugin
                 return spec_from_file_location(name, source.path, loader=loader)
         return None
 

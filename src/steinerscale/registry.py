@@ -40,7 +40,7 @@ class Registry(Mapping[str, T], Generic[T]):
         return implementation
 
     def named(self, name: str) -> T:
-        """Like `registry[name]`, but an unknown name is an error for the user."""
+        """`registry[name]`, but installed plugins are loaded if need be, and an unknown name is the user's error."""
         if name not in self:
             load_plugins()
         if name not in self:
@@ -51,7 +51,7 @@ class Registry(Mapping[str, T], Generic[T]):
         """The plugin that defines it, whose `digest` belongs in fingerprints. None if it is built in or absent."""
         if (self.noun, name) not in registrations:
             return None
-        if plugin := registrations[self.noun, name][0].plugin:
+        if plugin := registrations[self.noun, name].plugin:
             return plugin
         raise PluginError(
             f"The {self.noun} '{name}' is defined in a notebook or in the running script, so the log could not say "
@@ -62,13 +62,13 @@ class Registry(Mapping[str, T], Generic[T]):
         """Within it, an exception becomes a `PluginError` that names the plugin and the item. Not for built-ins."""
         if (self.noun, name) not in registrations:
             return nullcontext()
-        module, plugin = registrations[self.noun, name][0]
+        _, module, plugin = registrations[self.noun, name]
         failure = f"The {self.noun} '{name}' of the plugin {plugin.name if plugin else module} failed"
         return plugin_errors(failure if item is None else f"{failure} on item {item}", plugin)
 
     def __getitem__(self, name: str) -> T:
         found = self._built_in()
-        return found[name] if name in found else registrations[self.noun, name][1]
+        return found[name] if name in found else registrations[self.noun, name].implementation
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self._built_in(), *(name for noun, name in registrations if noun == self.noun)])

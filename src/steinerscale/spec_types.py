@@ -9,20 +9,15 @@ from steinerscale.engines.base import ENGINES, asks_random_weights
 from steinerscale.errors import suggest
 from steinerscale.prices import Price
 from steinerscale.settings import NO_LIMIT
-from steinerscale.yaml_document import guess_types
+from steinerscale.yaml_document import as_list, guess_types
 
 T = TypeVar("T")
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     for index, value in enumerate(values):
         if value in values[:index]:
-            first = values.index(value)
-            raise ValueError(f"entries {first + 1} and {index + 1} are the same. Keep one of them")
+            raise ValueError(f"entries {values.index(value) + 1} and {index + 1} are the same. Keep one of them")
     return values
 
 
@@ -51,7 +46,7 @@ RepetitionPenalty = Annotated[float, Field(gt=0, le=2)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Options = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else guess_types(value))]
-Several = Annotated[tuple[T, ...], Field(max_length=1024), BeforeValidator(_as_list)]
+Several = Annotated[tuple[T, ...], Field(max_length=1024), BeforeValidator(as_list)]
 Sweep = Annotated[Several[T], AfterValidator(_without_repeats)]
 StopTexts = Several[Name]
 
@@ -63,6 +58,8 @@ At its default it counts as absent, so adding one changes no existing id.
 
 
 class Spec(BaseModel):
+    """A section of a study file. Its fields are the section's keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     shorthand: ClassVar[str | None] = None
@@ -86,6 +83,8 @@ def _known_engine(name: str) -> str:
 
 
 class EngineSpec(Spec):
+    """A study's or a model's `engine`."""
+
     shorthand = "name"
 
     name: Annotated[Name, AfterValidator(_known_engine)] = "auto"
@@ -97,7 +96,7 @@ class EngineSpec(Spec):
         return ENGINES.named(self.name).simulated or asks_random_weights(self.options)
 
     def for_model(self, model: "ModelSpec") -> "EngineSpec":
-        """A model's engine and all its options, in a study of this engine. Options never pass to another engine."""
+        """The engine and options that a model gets in a study of this engine. Options never pass to another engine."""
         name, options = self.name, self.options
         if ENGINES.named(name).simulated and not ENGINES.origin(name):
             options = options | model.simulated  # A dry run of a real study, whose models' options are not for it.
@@ -129,6 +128,8 @@ def check_priced(model: "ModelSpec", engine: EngineSpec) -> None:
 
 
 class ModelSpec(Spec):
+    """An entry of `models`, or any other mention of a model."""
+
     shorthand = "id"
 
     id: Annotated[Name, SHAPES_REPLIES]

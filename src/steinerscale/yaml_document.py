@@ -1,4 +1,4 @@
-"""YAML as nested text that remembers where it was written.
+"""YAML as nested lists and mappings of `Text`, which remembers where it was written.
 
 Scalars stay as typed until a field says what they are, so `007` can be a name and `1e-3` a number.
 """
@@ -6,16 +6,14 @@ Scalars stay as typed until a field says what they are, so `007` can be a name a
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import yaml
 
 from steinerscale.errors import SteinerscaleError
 
-MAX_BYTES = 2**18
+_MAX_BYTES = 2**18
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 30
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -24,13 +22,17 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
+    """Where a document was written."""
+
     name: str
-    """A file, or the `--set` option."""
-    folder: Path
-    """What relative paths start from."""
-    is_file: bool = True
+    """A file's path, or words such as `--set rounds=2`."""
+    is_file: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """The folder that its relative paths start from."""
+        return Path(self.name).parent if self.is_file else Path.cwd()
 
     def at(self, line: int) -> str:
         return f"{self.name}, line {line + 1}" if self.is_file else self.name
@@ -57,20 +59,20 @@ class Text(str):
 def read_document(path: Path) -> Any:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise SteinerscaleError(f"Cannot read the study file {path}: {error.strerror}.") from error
-    if len(content) > MAX_BYTES:
+    if len(content) > _MAX_BYTES:
         raise SteinerscaleError(
-            f"{path} is over {MAX_BYTES // 1024} KiB, which is too large for a study file. "
+            f"{path} is over {_MAX_BYTES // 1024} KiB, which is too large for a study file. "
             "Items go in a file of their own: `tasks: [{path: FILE, kind: KIND}]`."
         )
-    return parse_document(content, Source(str(path), path.parent))
+    return parse_document(content, Source(str(path), is_file=True))
 
 
 def parse_document(content: bytes | str, source: Source) -> Any:
     try:
-        root = yaml.compose(content, yaml.BaseLoader)
+        return Builder(source).build(yaml.compose(content, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         place = source.at(error.problem_mark.line if error.problem_mark else 0)
         problem = ", ".join(filter(None, [error.context, error.problem]))
@@ -79,58 +81,48 @@ def parse_document(content: bytes | str, source: Source) -> Any:
             fix = "It has no-break spaces, as text copied from a web page does. Replace them with plain spaces"
         raise SteinerscaleError(f"{place}: not valid YAML ({problem}). {fix}.") from error
     except yaml.YAMLError as error:
-        raise SteinerscaleError(
-            f"{source.name} is not UTF-8 text ({str(error).splitlines()[0]}). Save it as UTF-8."
-        ) from error
+        cause = str(error).splitlines()[0]
+        raise SteinerscaleError(f"{source.name} is not UTF-8 text ({cause}). Save it as UTF-8.") from error
     except RecursionError as error:
         raise SteinerscaleError(f"{source.name} is nested too deeply to be a study file.") from error
-    return None if root is None else _Builder(source).build(root, 0)
 
 
-def document_from(value: Any, source: Source, depth: int = 0) -> Any:
-    """The document that Python values stand for, as if they had been written in YAML."""
-    if depth > _MAX_DEPTH:
-        raise SteinerscaleError(f"{source.name} is nested too deeply to be a study.")
-    if hasattr(value, "tolist"):  # NumPy's and pandas' arrays and numbers
-        value = value.tolist()
-    if value is None:
-        return None
-    if isinstance(value, str | os.PathLike):
-        return Text.of(os.fspath(value), source, quoted=True)
-    if isinstance(value, int | float):
-        return Text.of(str(value).lower(), source)
-    if isinstance(value, Mapping):
-        return {Text.of(str(key), source): document_from(each, source, depth + 1) for key, each in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, bytes | set | frozenset):  # A set has no order.
-        entries = list(islice(value, _MAX_VALUES + 1))
-        if len(entries) > _MAX_VALUES:
-            raise SteinerscaleError(f"{source.name} has a list of more values than any study needs.")
-        return [document_from(each, source, depth + 1) for each in entries]
-    raise SteinerscaleError(
-        f"{source.name} holds a value of type {type(value).__name__}. Use text, numbers, paths, lists and mappings."
-    )
+class Builder:
+    """Builds one document, from YAML's nodes or from the Python values that they would stand for."""
 
-
-class _Builder:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._values = 0
 
-    def build(self, node: yaml.Node, depth: int) -> Any:
+    def build(self, value: Any, depth: int = 0) -> Any:
+        source = self._source
         # A few aliases can stand for billions of values, or for a value that contains itself.
         self._values += 1
         if self._values > _MAX_VALUES or depth > _MAX_DEPTH:
-            raise SteinerscaleError(
-                f"{self._source.name} expands to more values than any study needs. Check its aliases."
-            )
-        if isinstance(node, yaml.SequenceNode):
-            return [self.build(child, depth + 1) for child in node.value]
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth + 1)
-        quoted = bool(getattr(node, "style", None))
-        if not quoted and node.value in _NULLS:
-            return None
-        return Text.of(node.value, self._source, node.start_mark.line, quoted)
+            raise SteinerscaleError(f"{source.name} has more values than any study needs. Check its lists and aliases.")
+        if hasattr(value, "tolist"):  # NumPy's and pandas' arrays and numbers
+            value = value.tolist()
+        match value:
+            case None:
+                return None
+            case yaml.ScalarNode():
+                is_null = not value.style and value.value in _NULLS
+                return None if is_null else Text.of(value.value, source, value.start_mark.line, bool(value.style))
+            case yaml.SequenceNode():
+                return [self.build(entry, depth + 1) for entry in value.value]
+            case yaml.MappingNode():
+                return self._mapping(value, depth + 1)
+            case str() | os.PathLike():
+                return Text.of(os.fspath(value), source, quoted=True)
+            case int() | float():
+                return Text.of(str(value).lower(), source)
+            case Mapping():
+                return {Text.of(str(key), source): self.build(entry, depth + 1) for key, entry in value.items()}
+            case Iterable() if not isinstance(value, bytes | set | frozenset):  # A set has no order.
+                return [self.build(entry, depth + 1) for entry in value]
+        raise SteinerscaleError(
+            f"{source.name} holds a value of type {type(value).__name__}. Use text, numbers, paths, lists and mappings."
+        )
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[Text, Any]:
         mapping: dict[Text, Any] = {}
@@ -145,19 +137,28 @@ class _Builder:
                 raise SteinerscaleError(f"{key.place}: the key '{key}' is repeated{where}. Keep one of them.")
             mapping[key] = self.build(value_node, depth)
         merged = mapping.pop(Text("<<"), [])
-        for defaults in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(merged, list):
+            merged = [merged]
+        for defaults in merged:
             if not isinstance(defaults, dict):
                 raise SteinerscaleError(f"{self._source.at(node.start_mark.line)}: `<<` takes a mapping's alias.")
             mapping |= {key: value for key, value in defaults.items() if key not in mapping}
         return mapping
 
 
+def as_list(value: Any) -> Any:
+    """One value stands for a list of one, and an empty value for an empty list."""
+    if isinstance(value, list | tuple):
+        return value
+    return [] if value is None else [value]
+
+
 def guess_types(value: Any) -> Any:
     """Plain Python values, for the options that are passed on to a library and that no field describes."""
     if isinstance(value, dict):
-        return {str(key): guess_types(each) for key, each in value.items()}
+        return {str(key): guess_types(entry) for key, entry in value.items()}
     if isinstance(value, list):
-        return [guess_types(each) for each in value]
+        return [guess_types(entry) for entry in value]
     if not isinstance(value, Text):
         return value
     if not value.quoted:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from steinerscale.grading import grade, visible_span
 from steinerscale.grading.extract.judge_pick import pick_pattern, read_pick
-from steinerscale.protocols.quoting import Quote, cut_to_budget, read_seen
+from steinerscale.protocols.quoting import Quote, cut_quote, read_seen
 from steinerscale.running.rows import answer_logprob
 
 
@@ -15,7 +15,7 @@ def token_ends(text):
 
 
 def shown(response, budget=16):
-    return cut_to_budget(response, visible_span(response), grade("number", response, "1").span, budget, token_ends)
+    return cut_quote(response, visible_span(response), grade("number", response, "1").span, budget, token_ends)
 
 
 words = st.lists(st.sampled_from(["so", "then", "apples", "123456", "é漢", "\n", "x" * 40]), max_size=40).map(" ".join)

@@ -30,14 +30,14 @@ class Briefing:
 
     @classmethod
     def of(cls, condition: ConditionSetting) -> "Briefing":
-        """With every example, and the personas as the study lists them."""
+        """A condition's briefing, with every example and with the personas as the study lists them."""
         return cls(condition.system, condition.examples, condition.personas)
 
     def for_team(self, item: Item, item_id: int, repeat: int) -> "Briefing":
-        """Without the item itself among the examples, and with the personas dealt.
+        """The briefing on one item: without that item among the examples, and with the personas dealt.
 
-        They are shuffled for each item and move on a seat with each repeat. Dealt as listed, small teams would always
-        have the first ones, and a difference between personas would pass for an effect of team size.
+        Personas are shuffled for each item and move on a seat with each repeat. Dealt as listed, small teams would
+        always have the first ones, and a difference between personas would pass for an effect of team size.
         """
         if not (self.examples or self.personas):
             return self
@@ -73,19 +73,14 @@ NO_BRIEFING = Briefing()
 
 @lru_cache(maxsize=1024)
 def example_item(example: Example) -> Item:
+    cells = json.loads(example.columns)
     return Item(
-        "example",
-        example.kind,
-        example.question,
-        example.answer,
-        example.choices,
-        example.unit,
-        metadata=json.loads(example.columns),
+        "example", example.kind, example.question, example.answer, example.choices, example.unit, metadata=cells
     )
 
 
 def example_reply(example: Example, prompt: Template) -> str:
-    """Its own `reply`, or else its answer and its reason in the order that the prompt asks for."""
+    """The example's own `reply`, or else its answer and its reason in the order that the prompt asks for."""
     lines = [prompt.declared.get("answer_line", "FINAL: <answer>").replace("<answer>", example.answer)]
     if example.reason:
         lines.append(f"Reason: {example.reason}")
@@ -94,14 +89,11 @@ def example_reply(example: Example, prompt: Template) -> str:
 
 @lru_cache(maxsize=64)
 def _example_turns(prompt: Template, examples: tuple[Example, ...], seat: Seat) -> tuple[Message, ...]:
-    return tuple(
-        message
-        for example in examples
-        for message in (
-            Message("user", opening(prompt, example_item(example), seat)),
-            Message("assistant", example_reply(example, prompt)),
-        )
-    )
+    turns = []
+    for example in examples:
+        turns.append(Message("user", opening(prompt, example_item(example), seat)))
+        turns.append(Message("assistant", example_reply(example, prompt)))
+    return tuple(turns)
 
 
 def _plain(text: object) -> str:
@@ -111,7 +103,7 @@ def _plain(text: object) -> str:
 
 
 def examples_for(item: Item, examples: tuple[Example, ...], fold: Fold = _plain) -> tuple[Example, ...]:
-    """Those that do not ask the item's question, whatever the order of its options and whatever `fold` takes out.
+    """The examples that do not ask the item's own question, in any order of options and as `fold` compares texts.
 
     Where several examples ask it, as with "What is the diagnosis?", the columns that prompts read tell them apart.
     """

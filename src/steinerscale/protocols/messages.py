@@ -20,7 +20,7 @@ def prompt_hash(messages: Messages) -> int:
 
 
 def prompt_hashes(prompts: Sequence[Messages]) -> list[int]:
-    """The `prompt_hash` of each, reading a transcript that they share only once."""
+    """Each prompt's `prompt_hash`. A transcript that they share is read only once."""
     return text_hashes(list(map(_joined, prompts)))
 
 
@@ -51,11 +51,11 @@ def step_as_asked(template: Template, item: Item, shown: Sequence[str | None]) -
 
 
 class Shown(NamedTuple):
-    """What a `View` comes to, once its replies are quoted. Speakers that share one share its rendering."""
+    """A `View` with quotes in place of its agents' numbers. Speakers that share one share its rendering."""
 
     listed: Sequence[Quote]
     read: Sequence[Quote] = ()
-    """From the turns that it `reads`."""
+    """The quotes from the turns that the speaker's turn `reads`."""
     variables: Mapping[str, Any] | None = None
 
     def for_template(self) -> dict[str, Any]:

@@ -1,28 +1,28 @@
-"""Jinja templates, with everything that is needed to render them again from a log."""
+"""Loading and rendering Jinja templates. A `Template` holds all its text, so a log can render it again."""
 
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from steinerscale.core import KINDS, OPENING, Item
-from steinerscale.errors import SteinerscaleError, suggest
+from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import Reader, kind_named
 from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.hashing import fingerprint
 from steinerscale.settings import ConditionSetting, TeamSetting, seat_variables
 
+MAIN = "main"
 _BUILT_IN = Path(__file__).with_name("templates")
-_MAIN = "main"
-_ANSWER = "_answer.jinja"
 _MAX_BYTES = 2**20
 _CONSTANTS = {"reader": str, "kinds": list, "pattern": str, "answer_line": str}
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
@@ -38,11 +38,34 @@ _ASKS_ANSWER_FIRST = re.compile(
 )
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """`show` renders the templates in logs that other people wrote, so they run in a sandbox."""
+
+    _is_safe: ClassVar[dict[tuple[type, str], bool]] = {}
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # Jinja decides by the type and the attribute's name alone. Deciding once renders twice as fast.
+        key = type(obj), attr
+        if key not in self._is_safe:
+            self._is_safe[key] = super().is_safe_attribute(obj, attr, value)
+        return self._is_safe[key]
+
+
+JINJA = _Sandbox(
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+_parsed = lru_cache(maxsize=256)(JINJA.parse)
+
+
 class Seat(NamedTuple):
     """A member's place in its team, as templates get it."""
 
     agent: int = 1
-    """From 1, where the log's column counts from 0."""
+    """It counts from 1, where the log's column counts from 0."""
     team_size: int = 1
 
 
@@ -53,36 +76,40 @@ ALONE = Seat()
 class Template:
     name: str
     sources: tuple[tuple[str, str], ...]
-    """The template's own text under the name "main", and that of each file that it includes."""
+    """The template's own text under the name `MAIN`, and that of each file that it includes."""
 
-    @classmethod
-    def from_log(cls, name: str, sources: Mapping[str, str]) -> "Template":
-        return cls(name, tuple(sorted(sources.items())))
+    @staticmethod
+    def from_log(name: str, sources: Mapping[str, str]) -> "Template":
+        return _one_copy(name, tuple(sorted(sources.items())))
 
     @cached_property
     def digest(self) -> str:
-        """Names the wording. Comments are left out."""
+        """A fingerprint of its text, without the comments."""
         lex = jinja2.Environment(trim_blocks=True, lstrip_blocks=True).lex
-        return fingerprint(
-            {
-                name: "".join(text for _, kind, text in lex(source) if "comment" not in kind)
-                for name, source in self.sources
-            }
-        )
+        texts = {}
+        for name, source in self.sources:
+            texts[name] = "".join(text for _, token, text in lex(source) if "comment" not in token)
+        return fingerprint(texts)
 
     @cached_property
     def declared(self) -> dict[str, Any]:
         """The constants that it sets, such as `pattern`: its own, or else those of a template that it builds on."""
-        return {
-            node.target.name: cast(nodes.Expr, node.node).as_const()
-            for _, source in sorted(self.sources, key=lambda pair: pair[0] == _MAIN)
-            for node in ImmutableSandboxedEnvironment().parse(source).body
-            if isinstance(node, nodes.Assign) and isinstance(node.target, nodes.Name) and node.target.name in _CONSTANTS
-        }
+        declared = {}
+        for _, source in sorted(self.sources, key=lambda pair: pair[0] == MAIN):
+            for node in _parsed(source).body:
+                match node:
+                    case nodes.Assign(target=nodes.Name(name=name), node=nodes.Expr() as value) if name in _CONSTANTS:
+                        declared[name] = value.as_const()
+        return declared
 
     @property
     def reader(self) -> Reader:
         return self.declared.get("reader", "marked")
+
+    @property
+    def logged_reader(self) -> str:
+        """The `reader` column of the replies to it."""
+        return OPENING if self.answers_first else self.reader
 
     @cached_property
     def answers_first(self) -> bool:
@@ -96,7 +123,17 @@ class Template:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The task file's columns that it reads, as `columns.NAME` or `columns["NAME"]`. It is given no others."""
-        return _columns_read(self.sources)
+        names = set()
+        for _, source in self.sources:
+            for node in _parsed(source).find_all(nodes.Expr):
+                match node:
+                    case nodes.Name(name="columns", ctx="store" | "param"):
+                        return ()  # It has a variable of its own by that name.
+                    case nodes.Getattr(node=nodes.Name(name="columns"), attr=name):
+                        names.add(name)
+                    case nodes.Getitem(node=nodes.Name(name="columns"), arg=nodes.Const(value=str(name))):
+                        names.add(name)
+        return tuple(sorted(names))
 
     @cached_property
     def reads_seat(self) -> tuple[str, ...]:
@@ -107,16 +144,11 @@ class Template:
         """The seat with 1 for what this template does not read, so that seats which it cannot tell apart are equal."""
         return Seat(**{name: getattr(seat, name) for name in self.reads_seat}) if self.reads_seat else ALONE
 
-    @property
-    def logged_reader(self) -> str:
-        """The `reader` column of the replies to it."""
-        return OPENING if self.answers_first else self.reader
-
     def has_block(self, block: str) -> bool:
         return block in _compiled(self.sources)
 
     def render(self, variables: dict[str, Any], block: str | None = None) -> str:
-        """The whole template, or one of its blocks."""
+        """The text of the whole template, or of one of its blocks."""
         try:
             template = _compiled(self.sources)[block]
             if block is None:
@@ -129,34 +161,21 @@ class Template:
             ) from error
 
 
+_one_copy = lru_cache(maxsize=256)(Template)
+"""A log's template is asked for again with each row, and one copy works out its properties only once."""
+
+
 @lru_cache(maxsize=256)
-def _columns_read(sources: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
-    trees = [jinja2.Environment().parse(source) for _, source in sources if "columns" in source]
-    lookups = (node for tree in trees for node in tree.find_all((nodes.Getattr, nodes.Getitem)))
-    keys = (
-        node.attr if isinstance(node, nodes.Getattr) else getattr(getattr(node, "arg", None), "value", None)
-        for node in lookups
-        if getattr(node, "node", None) == nodes.Name("columns", "load")
-    )
-    assigned = any(
-        name.name == "columns" and name.ctx != "load" for tree in trees for name in tree.find_all(nodes.Name)
-    )
-    return () if assigned else tuple(sorted({key for key in keys if isinstance(key, str)}))
-
-
-class _Columns:
-    """Not a mapping, so that a column called `items` or `values` is not taken for a method."""
-
-    def __init__(self, cells: Mapping[str, Any]) -> None:
-        self.__cells = cells
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.__cells:
-            raise ValueError('name each column outright, as columns["NAME"]')
-        return self.__cells[name]
-
-    def __str__(self) -> str:
-        return self[""]
+def _compiled(sources: tuple[tuple[str, str], ...]) -> dict[str | None, jinja2.Template]:
+    """The main template under None, and under each block's name the template that has it."""
+    environment = JINJA.overlay(loader=jinja2.DictLoader(dict(sources)))
+    compiled: dict[str | None, jinja2.Template] = {}
+    for name in sorted(dict(sources), key=lambda name: name == MAIN):
+        template = environment.get_template(name)
+        # Jinja copies these for every rendering, which is slow while they are a chain of mappings.
+        template.globals = dict(template.globals)
+        compiled |= dict.fromkeys([None, *template.blocks], template)
+    return compiled
 
 
 def logged_prompts(team: TeamSetting, condition: ConditionSetting) -> list[Template]:
@@ -165,116 +184,66 @@ def logged_prompts(team: TeamSetting, condition: ConditionSetting) -> list[Templ
     return [Template.from_log(holder.prompt or "", holder.template or {}) for holder in holders]
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja decides by an object's type and the attribute's name alone. Deciding once renders twice as fast."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._is_safe: dict[tuple[type, str], bool] = {}
-
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        key = type(obj), attr
-        if key not in self._is_safe:
-            self._is_safe[key] = super().is_safe_attribute(obj, attr, value)
-        return self._is_safe[key]
-
-
-@lru_cache(maxsize=256)
-def _compiled(sources: tuple[tuple[str, str], ...]) -> dict[str | None, jinja2.Template]:
-    """The main template under None, and under each block's name the template that has it."""
-    # Sandboxed, because `show` renders the templates of logs that other people wrote.
-    environment = _Sandbox(
-        loader=jinja2.DictLoader(dict(sources)),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    compiled: dict[str | None, jinja2.Template] = {}
-    for name in sorted(dict(sources), key=lambda name: name == _MAIN):
-        template = environment.get_template(name)
-        compiled |= dict.fromkeys([None, *template.blocks], template)
-    for template in compiled.values():
-        # Jinja copies these for every rendering, which is slow while they are a chain of mappings.
-        template.globals = dict(template.globals)
-    return compiled
-
-
 @cache
 def built_in_templates() -> frozenset[str]:
     return frozenset(path.stem for path in _BUILT_IN.glob("[!_]*.jinja"))
 
 
-def unknown_template(written: str, path: Path) -> str:
-    if written.endswith(".jinja") or "/" in written:
-        return f"there is no file {path}. Paths start from the study file's folder."
-    return f"'{written}' is neither a built-in template nor a file. {suggest(written, built_in_templates())}"
-
-
 def pattern_entry(kind: str) -> str:
-    """The name under which a template's sources hold a fingerprint of a further kind's enforced pattern."""
+    """The name under which a template's sources hold a fingerprint of the enforced pattern of a kind beyond `KINDS`."""
     return f"pattern of {kind}"
+
+
+def load_template(name_or_path: str, kinds: Iterable[str] = ANSWER_KINDS) -> Template:
+    """A built-in template or a user's file, for items of these kinds."""
+    further_kinds = sorted(set(kinds) - set(KINDS))
+    main = _BUILT_IN / f"{name_or_path}.jinja" if name_or_path in built_in_templates() else Path(name_or_path)
+    sources = {pattern_entry(kind): fingerprint(kind_named(kind).pattern) for kind in further_kinds}
+    pending = {MAIN: main}
+    if name_or_path == "answer_first" and "code" in further_kinds:
+        # A branch in the template itself would give every other study new ids, and so new seeds.
+        pending[MAIN] = _BUILT_IN / "_answer_first_with_code.jinja"
+    while pending:
+        name, path = pending.popitem()
+        is_generated = name == "_answer.jinja" and not path.exists()
+        sources[name] = _answer_instructions(further_kinds) if is_generated else _read(path)
+        for included in _files_included(sources[name], path) - sources.keys():
+            beside, built_in = main.parent / included, _BUILT_IN / included
+            pending[included] = built_in if built_in.exists() and not beside.exists() else beside
+    template = Template.from_log(main.stem, sources)
+    with suppress(nodes.Impossible):
+        if all(_is_texts(value, _CONSTANTS[name]) for name, value in template.declared.items()):
+            return template
+    raise SteinerscaleError(
+        f"{main}: `reader`, `pattern` and `answer_line` must be constant texts in quotes, and `kinds` a list of them."
+    )
+
+
+def _is_texts(value: Any, wanted: type) -> bool:
+    return type(value) is wanted and all(isinstance(part, str) for part in value)
 
 
 def _answer_instructions(further_kinds: Iterable[str]) -> str:
     """The source of `_answer.jinja`: each kind's `instruction`. As part of the template, it is logged and compared."""
     # All of `KINDS` are there, with `text` as the `else`, because the ids in existing logs were made so.
-    last = "text"
-    tested = [name for name in (*KINDS, *further_kinds) if name != last]
+    tested = [name for name in (*KINDS, *further_kinds) if name != "text"]
     branches = "{%- el".join(f"if kind == {json.dumps(name)} %}}\n{kind_named(name).instruction}\n" for name in tested)
-    return f"{{% {branches}{{%- else %}}\n{kind_named(last).instruction}\n{{%- endif %}}\n"
-
-
-def load_template(name_or_path: str, kinds: Iterable[str] = ANSWER_KINDS) -> Template:
-    """A built-in template or a user's file, for items of these kinds.
-
-    Included files are sought beside it, then among the built-in ones.
-    """
-    further = sorted(set(kinds) - set(KINDS))
-    main = _BUILT_IN / f"{name_or_path}.jinja" if name_or_path in built_in_templates() else Path(name_or_path)
-    sources: dict[str, str] = {}
-    pending = {_MAIN: main}
-    if name_or_path == "answer_first" and "code" in further:
-        # A branch in the template itself would give every other study new ids, and so new seeds.
-        pending[_MAIN] = _BUILT_IN / "_answer_first_with_code.jinja"
-    while pending:
-        name, path = pending.popitem()
-        sources[name] = _answer_instructions(further) if name == _ANSWER and not path.exists() else _read(path)
-        try:
-            included = _files_included(sources[name])
-        except jinja2.TemplateSyntaxError as error:
-            raise SteinerscaleError(
-                f"{path}, line {error.lineno}: {error.message}. "
-                "Braces that are meant as text go between {% raw %} and {% endraw %}."
-            ) from error
-        for other in included:
-            if other is None:
-                raise SteinerscaleError(f"{path}: write the name of an included file out, in quotes.")
-            if other not in sources:
-                own = main.parent / other
-                pending[other] = _BUILT_IN / other if not own.exists() and (_BUILT_IN / other).exists() else own
-    sources |= {pattern_entry(kind): fingerprint(kind_named(kind).pattern) for kind in further}
-    template = Template.from_log(main.stem, sources)
-    try:
-        declared = template.declared
-    except nodes.Impossible as error:
-        raise SteinerscaleError(
-            f"{main}: `reader`, `kinds`, `pattern` and `answer_line` must be set to constants."
-        ) from error
-    for name, value in declared.items():
-        if not isinstance(value, _CONSTANTS[name]) or not all(isinstance(part, str) for part in value):
-            raise SteinerscaleError(
-                f"{main}: `{name}` must be {'a list of texts' if name == 'kinds' else 'a text'} in quotes."
-            )
-    return template
+    return f"{{% {branches}{{%- else %}}\n{kind_named('text').instruction}\n{{%- endif %}}\n"
 
 
 @lru_cache(maxsize=256)
-def _files_included(source: str) -> tuple[str | None, ...]:
-    """None stands for a name that is computed. Cached, because a study's templates share most of their files."""
-    ImmutableSandboxedEnvironment().compile(source)  # Unknown filters show only here.
-    return tuple(meta.find_referenced_templates(jinja2.Environment().parse(source)))
+def _files_included(source: str, path: Path) -> set[str]:
+    try:
+        JINJA.compile(source)  # Unknown filters show only here.
+    except jinja2.TemplateSyntaxError as error:
+        raise SteinerscaleError(
+            f"{path}, line {error.lineno}: {error.message}. "
+            "Braces that are meant as text go between {% raw %} and {% endraw %}."
+        ) from error
+    names = set(meta.find_referenced_templates(_parsed(source)))
+    if None in names:
+        raise SteinerscaleError(f"{path}: write the name of an included file out, in quotes.")
+    return set(map(str, names))
 
 
 def _read(path: Path) -> str:
@@ -286,6 +255,21 @@ def _read(path: Path) -> str:
         raise SteinerscaleError(f"Cannot read the template {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise SteinerscaleError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+class _Columns:
+    """A template's `columns`. It is no mapping, so that a column called `items` is not taken for a method."""
+
+    def __init__(self, cells: Mapping[str, Any]) -> None:
+        self.__cells = cells
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__cells:
+            raise ValueError('name each column outright, as columns["NAME"]')
+        return self.__cells[name]
+
+    def __str__(self) -> str:
+        return self[""]
 
 
 def item_variables(item: Item, template: Template) -> dict[str, Any]:

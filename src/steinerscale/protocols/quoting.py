@@ -35,31 +35,34 @@ def excerpt(response: str, ranges: Sequence[Span], *, more: bool = False, result
     return Excerpt(code, text)
 
 
-def cut_to_budget(
+def cut_quote(
     response: str,
     visible: Span,
     answer: Span | None,
-    budget: int,
+    token_limit: int,
     token_ends: Callable[[str], Sequence[int]],
     result: str | None = None,
 ) -> Excerpt:
-    """The start of the visible reply, within a budget of tokens, and its answer wherever that stands."""
+    """The start of the visible reply, and its answer wherever that stands, together within a limit of tokens."""
     start, end = visible
     text = response[start:end]
-    if len(text.encode()) <= budget or len(ends := token_ends(text)) <= budget:
+    if len(text.encode()) <= token_limit or len(ends := token_ends(text)) <= token_limit:
         return excerpt(response, [visible], result=result)
-    head = start + ends[budget - 1]
-    if answer is None or answer[1] <= head:
-        return excerpt(
-            response, [(start, _before_word(response, answer[1] if answer else start, head))], more=True, result=result
-        )
-    first = bisect_right(ends, answer[0] - start)
-    room = budget - (bisect_right(ends, answer[1] - start - 1) + 1 - first)
-    if room < 0:
-        return excerpt(response, [(answer[0], start + ends[first + budget - 1])], more=True, result=result)
-    head = _before_word(response, start, start + ends[room - 1]) if room else start
-    ranges = [(start, head), answer] if head > start else [answer]
+    cut = start + ends[token_limit - 1]
+    if answer is None or answer[1] <= cut:
+        cut = _before_word(response, answer[1] if answer else start, cut)
+        return excerpt(response, [(start, cut)], more=True, result=result)
+    first_of_answer = bisect_right(ends, answer[0] - start)
+    room = token_limit - (bisect_right(ends, answer[1] - start - 1) + 1 - first_of_answer)
+    if room < 0:  # The answer alone is too long.
+        cut = start + ends[first_of_answer + token_limit - 1]
+        return excerpt(response, [(answer[0], cut)], more=True, result=result)
+    cut = _before_word(response, start, start + ends[room - 1]) if room else start
+    ranges = [(start, cut), answer] if cut > start else [answer]
     return excerpt(response, ranges, more=bool(response[answer[1] : end].strip()), result=result)
+
+
+cut_to_budget = cut_quote  # SHIM
 
 
 def _before_word(response: str, earliest: int, cut: int) -> int:

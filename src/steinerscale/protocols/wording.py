@@ -1,18 +1,13 @@
-"""What a template says for one kind of answer, whatever it says for the others."""
+"""Whether two templates say the same for one kind of answer, whatever they say for the others."""
 
-from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import groupby
 from typing import Any
 
 from jinja2 import nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from steinerscale.hashing import fingerprint
-from steinerscale.protocols.prompt_templates import Template, pattern_entry
-
-_INCLUDES = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
+from steinerscale.protocols.prompt_templates import JINJA, MAIN, Template, pattern_entry
 
 
 @lru_cache(maxsize=4096)
@@ -23,98 +18,78 @@ def wording(template: Template, kind: str, *, enforced: bool) -> str:
     would miss an edit that only some questions reach. The `pattern` counts where the format is `enforced`.
     """
     pattern = [template.declared.get("pattern"), dict(template.sources).get(pattern_entry(kind))] if enforced else None
-    return fingerprint([_Outline(template, kind).whole(), template.logged_reader, pattern])
+    return fingerprint([_Outliner(template, kind).whole(), template.logged_reader, pattern])
 
 
-class _Outline:
-    """A template's syntax tree as nested lists, with `kind` filled in."""
+class _Outliner(NodeTransformer):
+    """Makes an outline of a template for one kind: a list with a string for each text and a list for each tag."""
 
     def __init__(self, template: Template, kind: str) -> None:
-        self._environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
-        )
-        self._trees = {name: self._environment.parse(source) for name, source in template.sources}
-        names = [node for tree in self._trees.values() for node in tree.find_all(nodes.Name)]
-        self._unread = {"kinds", "pattern"} - {node.name for node in names if node.ctx == "load"}
-        if all(node.ctx == "load" for node in names if node.name == "kind"):
-            for tree in self._trees.values():
-                _fill_in(tree, kind)
-        self._open: list[str] = []
-        self._file = cache(self._outline_file)
+        self._kind = kind
+        self._trees = {name: JINJA.parse(source) for name, source in template.sources}
+        names = [name for tree in self._trees.values() for name in tree.find_all(nodes.Name)]
+        self._unread = {"kinds", "pattern"} - {name.name for name in names if name.ctx == "load"}
+        if all(name.ctx == "load" for name in names if name.name == "kind"):  # Unless the template assigns to it.
+            self._trees = {name: self.visit(tree) for name, tree in self._trees.items()}
+        self._including: list[str] = []
+        self._file = cache(self._file_fingerprint)
+
+    def visit_Name(self, node: nodes.Name) -> nodes.Expr:
+        return nodes.Const(self._kind) if node.name == "kind" else node
 
     def whole(self) -> list[Any]:
         # A block is also rendered alone, even from a branch that is never taken.
         blocks = [block for tree in self._trees.values() for block in tree.find_all(nodes.Block)]
-        return [self._file("main"), [self._node(block) for block in blocks]]
+        return [self._file(MAIN), self._outline(blocks)]
 
-    def _outline_file(self, name: str) -> str:
-        if name in self._open:
+    def _file_fingerprint(self, name: str) -> str:
+        if name in self._including:
             return name
-        self._open.append(name)
-        outline = fingerprint(self._body(self._trees[name].body))
-        self._open.pop()
-        return outline
+        self._including.append(name)
+        outline = self._outline(self._trees[name].body)
+        self._including.pop()
+        return fingerprint(outline)
 
-    def _body(self, body: Iterable[nodes.Node]) -> list[Any]:
-        runs = groupby((part for node in body for part in self._parts(node)), lambda part: isinstance(part, str))
-        return ["".join(parts) if is_text else list(parts) for is_text, parts in runs]
+    def _outline(self, node: Any) -> list[Any]:
+        match node:
+            case list():
+                return _with_texts_joined([part for child in node for part in self._outline(child)])
+            case nodes.TemplateData():
+                return [node.data]
+            case nodes.Output():
+                return self._outline(node.nodes)
+            case nodes.If(elif_=[first, *rest]):
+                otherwise = nodes.If(first.test, first.body, rest, node.else_)
+                return self._outline(nodes.If(node.test, node.body, [], [otherwise]))
+            case nodes.If() if (holds := _holds(node.test)) is not None:
+                return self._outline(node.body if holds else node.else_)
+            case nodes.CondExpr() if (holds := _holds(node.test)) is not None:
+                return [self._outline(node.expr1 if holds else node.expr2)]
+            case nodes.Assign(target=nodes.Name(name=name)) if name in self._unread:
+                return []
+            case nodes.Node():
+                fields = {name: self._outline(value) for name, value in node.iter_fields()}
+                if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
+                    named = [node.template, *node.template.find_all(nodes.Const)]
+                    fields["template"] = [self._file(file.value) for file in named if isinstance(file, nodes.Const)]
+                return [[type(node).__name__, fields]]
+        return [[repr(node)]]
 
-    def _parts(self, node: nodes.Node) -> Iterator[Any]:
-        """Text as strings, and anything else as lists."""
-        if isinstance(node, nodes.TemplateData):
-            yield node.data
-        elif isinstance(node, nodes.Output):
-            yield from (part for child in node.nodes for part in self._parts(child))
-        elif isinstance(node, nodes.If):
-            yield from self._branches(node)
-        elif not (isinstance(node, nodes.Assign) and getattr(node.target, "name", None) in self._unread):
-            yield self._node(node)
 
-    def _branches(self, node: nodes.If) -> Iterator[Any]:
-        undecided, otherwise = [], node.else_
-        for branch in [node, *node.elif_]:
-            verdict = self._verdict(branch.test)
-            if verdict:
-                otherwise = branch.body
-                break
-            if verdict is None:
-                undecided.append([self._node(branch.test), self._body(branch.body)])
-        if undecided:
-            yield ["If", undecided, self._body(otherwise)]
+def _holds(test: Any) -> bool | None:
+    """Whether a condition holds, or None if that depends on more than the kind."""
+    try:
+        return bool(test.as_const(nodes.EvalContext(JINJA)))
+    except nodes.Impossible:
+        return None
+
+
+def _with_texts_joined(outline: list[Any]) -> list[Any]:
+    """Two texts that a dropped branch stood between are one text."""
+    joined: list[Any] = []
+    for part in outline:
+        if joined and isinstance(part, str) and isinstance(joined[-1], str):
+            joined[-1] += part
         else:
-            yield from (part for child in otherwise for part in self._parts(child))
-
-    def _node(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return list(map(self._node, node))
-        if not isinstance(node, nodes.Node):
-            return repr(node)
-        if isinstance(node, nodes.CondExpr) and (verdict := self._verdict(node.test)) is not None:
-            return [self._node(node.expr1 if verdict else node.expr2)]
-        fields = {
-            name: self._body(value) if name in ("body", "else_") else self._node(value)
-            for name, value in node.iter_fields()
-        }
-        if isinstance(node, _INCLUDES):
-            fields["template"] = [self._file(file.value) for file in _constants(node.template)]
-        return [type(node).__name__, fields]
-
-    def _verdict(self, test: nodes.Node) -> bool | None:
-        """None where it depends on more than the kind."""
-        assert isinstance(test, nodes.Expr)
-        try:
-            return bool(test.as_const(nodes.EvalContext(self._environment)))
-        except nodes.Impossible:
-            return None
-
-
-def _constants(node: nodes.Expr) -> Iterable[nodes.Const]:
-    return [node] if isinstance(node, nodes.Const) else node.find_all(nodes.Const)
-
-
-def _fill_in(tree: nodes.Template, kind: str) -> None:
-    class Filler(NodeTransformer):
-        def visit_Name(self, node: nodes.Name) -> nodes.Expr:
-            return nodes.Const(kind) if node.name == "kind" else node
-
-    Filler().visit(tree)
+            joined.append(part)
+    return joined

@@ -1,7 +1,10 @@
-"""The grid that a study stands for: its tasks, teams, conditions and protocols."""
+"""The grid that a study stands for: its tasks, teams, conditions and protocols, and the turns that follow from them.
+
+Running, planning, the context check and the log's record of what was asked all get their turns from `Grid.schedule`.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -13,21 +16,15 @@ from steinerscale.protocols.briefing import Briefing
 from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.scoring.base import Scorer
-from steinerscale.settings import (
-    CellIds,
-    ConditionSetting,
-    PlannedCell,
-    ProtocolSetting,
-    Setting,
-    TeamSetting,
-)
+from steinerscale.settings import CellIds, ConditionSetting, PlannedCell, ProtocolSetting, Setting, TeamSetting
 from steinerscale.study.resolved_protocols import Protocol
-from steinerscale.study.schedule import NO_TEAM, Schedule, ScheduledTurn, expand
 from steinerscale.study.spec import Study
 from steinerscale.tasks import Task
 
 MAX_GENERATIONS = 2_000_000_000
 """About 28 times the paper's grid."""
+NO_TEAM = 0
+"""The `team_size` of the replies that `samples` adds."""
 
 StoredUnder = dict[tuple[str, str | None], tuple[ConditionSetting, ProtocolSetting | None]]
 """From the ids of a study's condition and protocol to the settings that a team's rows are stored under."""
@@ -35,6 +32,8 @@ StoredUnder = dict[tuple[str, str | None], tuple[ConditionSetting, ProtocolSetti
 
 @dataclass(frozen=True, eq=False)
 class Condition:
+    """How round 1 is asked and sampled."""
+
     setting: ConditionSetting
     prompt: Template | None
     """None where every member has a prompt of its own."""
@@ -54,6 +53,8 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Team:
+    """Copies of one model, or a mix, with the sizes and the conditions that it runs at."""
+
     setting: TeamSetting
     members: tuple[Member, ...]
     """Agent i is member i modulo their number."""
@@ -73,7 +74,7 @@ class Team:
     ) -> tuple[ConditionSetting, ProtocolSetting | None]:
         """The condition and protocol that a cell's rows name: the study's own, or logged ones that mean the same."""
         own = condition.setting, protocol.setting if protocol else None
-        return self.stored.get((own[0].id, own[1].id if own[1] else None), own) if self.stored else own
+        return self.stored.get((condition.setting.id, protocol.setting.id if protocol else None), own)
 
     def model_of(self, agent: int) -> Model:
         return self.members[agent % len(self.members)].model
@@ -84,12 +85,32 @@ class Team:
         return (*self.sizes, NO_TEAM) if self.samples else self.sizes
 
     def prompts(self, condition: Condition) -> list[Template]:
+        """Each member's round-1 template."""
         return [prompt for member in self.members if (prompt := member.prompt or condition.prompt)]
 
     def answers_first(self, condition: Condition) -> bool:
-        """Whether it is quoted as an answer-first team is."""
+        """Whether its replies count as answer-first, and so are by default quoted only in part."""
         orders = [prompt.answers_first for prompt in self.prompts(condition)]
         return any(orders) if self.began_cut else all(orders)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ScheduledTurn:
+    """A turn, whatever its item, condition and repeat."""
+
+    protocol: Protocol | None
+    """None in round 1, which all protocols share."""
+    plan: TurnPlan
+    speakers: int
+    parent: "ScheduledTurn | None" = None
+    """The members' last round, or the step before."""
+    aside: "ScheduledTurn | None" = None
+    """The last turn since the parent that it waits for, such as a critic's."""
+    reads: "tuple[ScheduledTurn, ...]" = ()
+
+
+Schedule = tuple[ScheduledTurn, ...]
+"""Round 1 comes first, and every turn after those that it needs."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +119,7 @@ class Grid:
     tasks: tuple[Task, ...]
     teams: tuple[Team, ...]
     protocols: tuple[Protocol, ...]
-    """Those that have a turn after round 1, and then the judges."""
+    """The protocols that have a turn after round 1, and then the judges."""
     unpinned: dict[Model, str] = field(default_factory=dict)
     """Models whose commit could not be found, with the cause. Nothing may be logged for their teams."""
     study_id: str = ""
@@ -108,6 +129,7 @@ class Grid:
     scorers: Mapping[str, Sequence[Scorer]] = field(default_factory=dict)
     """By task: its grader and its grouper, where it has them, and its verifiers."""
     scoring_models: Sequence[Model] = ()
+    _schedules: dict[Hashable, Schedule] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def every_scorer(self) -> list[Scorer]:
@@ -116,12 +138,12 @@ class Grid:
     @property
     def models(self) -> list[Model]:
         members = [member.model for team in self.teams for member in team.members]
-        return list(dict.fromkeys(members + [each.model for each in self.protocols if each.model]))
+        return list(dict.fromkeys(members + [protocol.model for protocol in self.protocols if protocol.model]))
 
     @property
     def pinned_protocols(self) -> list[Protocol]:
-        pinned = [each for each in self.protocols if each.model not in self.unpinned]
-        return [each for each in pinned if not each.follows or each.follows.model not in self.unpinned]
+        pinned = [protocol for protocol in self.protocols if protocol.model not in self.unpinned]
+        return [protocol for protocol in pinned if not (protocol.follows and protocol.follows.model in self.unpinned)]
 
     def samplings(self, model: Model) -> list[Sampling]:
         """Each way in which a model's replies are drawn, apart from their length and format."""
@@ -141,11 +163,11 @@ class Grid:
         return not any(member.model in self.unpinned for member in team.members)
 
     def settings(self) -> list[Setting]:
-        """Those that may be declared in a log. Where an id recurs, the study's own description comes first."""
+        """The settings that a log may record. Where an id recurs, the study's own description comes first."""
         teams = [team for team in self.teams if self.is_pinned(team)]
         conditions = dict.fromkeys(condition for team in teams for condition in team.conditions)
-        own: list[Setting] = [each.setting for group in (teams, conditions, self.pinned_protocols) for each in group]
-        return own + [each for team in teams for pair in team.stored.values() for each in pair if each]
+        own: list[Setting] = [part.setting for group in (teams, conditions, self.pinned_protocols) for part in group]
+        return own + [setting for team in teams for pair in team.stored.values() for setting in pair if setting]
 
     def schedule(self, team: Team, size: int, steps: int, task_type: str | None = None) -> Schedule:
         """The turns of a team of `size` on an item of so many steps and, if it is given, of this task type."""
@@ -156,7 +178,7 @@ class Grid:
         key = size, steps, task_type, guided
         if key not in self._schedules:
             protocols = (protocol for protocol in self.pinned_protocols if task_type not in protocol.unsuited_to)
-            self._schedules[key] = expand(protocols, size, steps, guided=guided)
+            self._schedules[key] = _schedule(protocols, size, steps, guided=guided)
         return self._schedules[key]
 
     def repeats(self, size: int) -> int:
@@ -195,9 +217,30 @@ class Grid:
         return len(team.conditions) * sum(self.repeats(size) * turn.speakers for size, turn in turns)
 
     @cached_property
-    def _schedules(self) -> dict[tuple[int, int, str | None, bool], Schedule]:
-        return {}
-
-    @cached_property
     def _most_steps(self) -> int:
         return max((len(item.steps) for task in self.tasks for item in task.items), default=0)
+
+
+def _schedule(protocols: Iterable[Protocol], size: int, steps: int, *, guided: bool) -> Schedule:
+    """The turns of a team of `size` on an item of so many steps. Without `guided`, that role is left out."""
+    first = ScheduledTurn(None, TurnPlan(1), size)
+    schedule = [first]
+    taken: dict[str, dict[tuple[int, int], ScheduledTurn]] = {}
+    for protocol in protocols:
+        own = taken[protocol.setting.id] = {first.plan.order: first}
+        followed = taken[protocol.follows.setting.id] if protocol.follows else own
+        aside = None
+        for plan in protocol.turns(size, steps):
+            if plan.role == "guided" and not guided:
+                continue
+            parent = None
+            if plan.role != "guided":
+                parent = followed.get(TurnPlan(plan.round - 1, "step" if plan.step else "member").order)
+            reads = tuple(own[earlier.order] for earlier in plan.reads)
+            turn = own[plan.order] = ScheduledTurn(protocol, plan, plan.speakers(size), parent, aside, reads)
+            schedule.append(turn)
+            if plan.role == "member" or plan.step:
+                aside = None
+            elif plan.role in protocol.setting.meaning.builds_on:
+                aside = turn
+    return tuple(schedule)

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from steinerscale.core import ROLE_ORDER, Item, TurnPlan, TurnState, View
+from steinerscale.core import ROLE_ORDER, Item, TurnPlan
 from steinerscale.errors import SteinerscaleError
 from steinerscale.models import Model
-from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
+from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, TurnState, View
 from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template
 from steinerscale.settings import Meaning, ProtocolSetting, QuoteLimit
@@ -27,11 +27,11 @@ class Protocol:
     follows: "Protocol | None" = None
     """For a judge of a later round: the protocol that it reads."""
     after_reasoning: ProtocolSetting | None = None
-    """What it is for the teams that do not answer first, if that is not `setting`, as where it quotes them whole."""
+    """Its setting for the teams that reason before they answer, if that differs because it quotes those whole."""
     _turns: dict[tuple[int, int], tuple[TurnPlan, ...]] = field(default_factory=dict)
 
     def setting_for(self, answers_first: bool) -> ProtocolSetting:
-        """What it is for a team whose prompts are all answer-first, or are not."""
+        """Its setting for a team whose prompts are all answer-first, or are not."""
         return self.setting if answers_first else self.after_reasoning or self.setting
 
     def quote_budget(self, reader: Model, answers_first: bool) -> int:
@@ -40,7 +40,7 @@ class Protocol:
         return reader.record.quote_budget(allowed)
 
     def turns(self, size: int, steps: int = 1) -> tuple[TurnPlan, ...]:
-        """Those of a team of `size` on an item of so many steps, each after all that it reads."""
+        """The turns of a team of `size` on an item of so many steps, each after all that it reads."""
         rounds = steps + 1 if self.spec.in_steps else self.rounds
         if (size, rounds) not in self._turns:
             turns = _checked_turns(self.spec, size, rounds)
@@ -56,7 +56,7 @@ class Protocol:
         return self.spec.unsuited_to + (self.follows.unsuited_to if self.follows else ())
 
     def views(self, turn: TurnState, item: Item) -> Sequence[View | None]:
-        """One for each speaker. A plugin's error, or a view that cannot be shown, names the plugin and the item."""
+        """A view for each speaker. An error, or a view that cannot be shown, names the plugin and the item."""
         with PROTOCOLS.blame(self.spec.name, item.id):
             views = self.spec.views(turn)
             if len(views) != turn.plan.speakers(turn.size):
@@ -81,12 +81,11 @@ class Protocol:
     def _check_blocks(self, turns: Iterable[TurnPlan]) -> None:
         for plan in turns:
             for block in _BLOCKS.get(plan.role, ()):
-                if self.template.has_block(block):
-                    continue
-                fix = f"Put the {block}'s prompt between {{% block {block} %}} and {{% endblock %}}."
-                if plan.role == "member":
-                    fix = f"Start from revise_{'private' if self.spec.private else 'shared'}.jinja."
-                raise SteinerscaleError(f"The protocol's template '{self.template.name}' has no block '{block}'. {fix}")
+                if not self.template.has_block(block):
+                    raise SteinerscaleError(
+                        f"The protocol's template '{self.template.name}' has no block '{block}'. Put that part of the "
+                        f"prompt between {{% block {block} %}} and {{% endblock %}}, as the built-in templates do."
+                    )
 
 
 def meaning_of(spec: ProtocolSpec, sizes: Iterable[int], rounds: int) -> Meaning:

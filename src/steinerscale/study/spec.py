@@ -32,6 +32,7 @@ from steinerscale.study.examples import ExamplesSpec
 from steinerscale.study.slurm import SlurmSpec
 from steinerscale.tasks.spec import TaskSpec
 
+MAX_SETTINGS = 5_000
 AnyProtocol = Annotated[SerializeAsAny[ProtocolSpec], BeforeValidator(read_protocol)]
 Instruction = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
 
@@ -93,7 +94,7 @@ class Study(Spec):
     examples: ExamplesSpec | None = None
     """A file of few-shot examples, or `{path: ..., limit: ..., columns: ...}`."""
     personas: Annotated[Several[Instruction], SHAPES_REPLIES] = ()
-    """Texts that are dealt to the members."""
+    """Texts that are dealt round the team. Each member's prompt gets one."""
     enforce_format: bool = False
     """Constrain decoding to the prompt's format. A server must run vLLM for this."""
     temperature: Annotated[Sweep[Temperature], Field(min_length=1)] = (0.4,)
@@ -107,7 +108,7 @@ class Study(Spec):
     presence_penalty: Annotated[Penalty, SHAPES_REPLIES] = 0.0
     """-2 to 2, taken from the logit of each token that the reply already has."""
     frequency_penalty: Annotated[Penalty, SHAPES_REPLIES] = 0.0
-    """The same, for each time that it has it."""
+    """The same, for each time that the reply has the token."""
     repetition_penalty: Annotated[RepetitionPenalty, SHAPES_REPLIES] = 1.0
     """Above 1, it lowers the chance of each token in the prompt or the reply."""
     stop: Annotated[StopTexts, SHAPES_REPLIES] = ()
@@ -132,19 +133,15 @@ class Study(Spec):
     slurm: SlurmSpec = SlurmSpec()
     """Resources for `steinerscale submit`."""
     _file: Path | None = PrivateAttr(None)
-    _examples: TaskSpec | None = PrivateAttr(None)
-
-    @property
-    def examples_as_task(self) -> TaskSpec | None:
-        return self._examples
 
     @property
     def known_by_file(self) -> Path | None:
-        """Its file, if that states no `name`. Two such files are two studies, whatever they are called."""
+        """The study's file, if that states no `name`. Two such files are two studies, whatever they are called."""
         return self._file
 
     @property
     def scoring_entries(self) -> list[ModelSpec]:
+        """The models of its verifiers and graders."""
         scorers = filter(None, [*self.verifiers, *self.graders.values()])
         return [model for scorer in scorers for model in scorer.model_entries]
 
@@ -158,7 +155,7 @@ class Study(Spec):
 
     @property
     def model_entries(self) -> list[ModelSpec]:
-        """Those of `models`, of the mixes, the judges and the scorers, but not the bare names of one of `models`."""
+        """Every model that it mentions, but for the bare names that only point to an entry of `models`."""
         members = [member.model for members in self.mixes.values() for member in members]
         judges = [protocol.judge_model for protocol in (*self.protocol, *self.judges)]
         names = {name for model in self.models for name in (model.id, model.label)}
@@ -169,7 +166,7 @@ class Study(Spec):
     def _check(self) -> Self:
         if not self.models and not self.mixes:
             raise ValueError("the study names no model. Add `models: [ID]`, or `mixes`")
-        self._check_samples()
+        self._check_sweeps()
         for model in self.model_entries:
             # Real replies to random ones, or random verdicts on real ones, would belong in neither kind of cell.
             if self.engine.for_model(model).simulated != self.engine.simulated:
@@ -182,10 +179,19 @@ class Study(Spec):
         names = [task.task_name for task in self.tasks]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two entries of `tasks` are both called '{repeated[0]}'. Give one a `label`")
-        self._examples = self.examples.as_task(self.tasks) if self.examples else None
+        if self.examples:
+            self.examples.as_task(self.tasks)  # It raises if the tasks are of several kinds.
         return self
 
-    def _check_samples(self) -> None:
+    def _check_sweeps(self) -> None:
+        conditions = len(self.prompt) * len(self.temperature) * len(self.max_tokens)
+        if (settings := conditions * (1 + len(self.protocol) + len(self.judges))) > MAX_SETTINGS:
+            raise ValueError(
+                f"the study sweeps {settings:,} combinations of prompt, temperature, max_tokens and protocol, and the "
+                f"limit is {MAX_SETTINGS:,}. Split it into several study files"
+            )
+        if len(self.temperature) > 1 and all(model.function for model in self.model_entries):
+            raise ValueError("a `function` is told no temperature, so there is none to sweep. Remove the list")
         if self.models and not (self.team_sizes or self.samples):
             raise ValueError("`team_sizes` is empty. List some sizes, or ask for a pool with `samples: K`")
         if self.judges and not (self.team_sizes or self.mixes):
