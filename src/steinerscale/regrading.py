@@ -1,8 +1,8 @@
-"""Grading a log's stored text again, beside the raw rows."""
+"""Grades as a log keeps them: a row's grade columns, and grading its stored text again beside the raw rows."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
@@ -13,13 +13,20 @@ import pyarrow as pa
 from steinerscale.atomic_files import atomic_file
 from steinerscale.core import KINDS_GRADED_LATER, OPENING, Item
 from steinerscale.errors import PluginError, SteinerscaleError
-from steinerscale.grading import GRADER_VERSION, Grade, Reader, grade, grade_answer, kind_named, with_kind_recorded
-from steinerscale.grading.find import Transcript
-from steinerscale.grading.grader import NO_REFERENCE
+from steinerscale.grading import (
+    ANSWER_KINDS,
+    GRADER_VERSION,
+    NO_REFERENCE,
+    Grade,
+    Reader,
+    Transcript,
+    grade,
+    grade_answer,
+    kind_named,
+    with_kind_recorded,
+)
 from steinerscale.grading.judge_pick import read_pick
-from steinerscale.grading.kinds import ANSWER_KINDS
-from steinerscale.grading.result import GRADER_ERROR
-from steinerscale.grading.visible import visible_span
+from steinerscale.grading.visible import visible_text
 from steinerscale.logs.current_cells import EVERY_STATE
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.runs import Regrading, time_after
@@ -31,9 +38,13 @@ from steinerscale.terminal import note
 
 _ROWS_AT_ONCE = 50_000
 _KEYS = ["item_id", "turn", "agent", "reply_hash", "grader", "grader_digest", "reference", "step"]
+_COLUMNS = [*_KEYS, "condition_id", "team_size", "repeat", "protocol_id", "round", "role", "seen", "parent_turn"]
+_COLUMNS += ["donor", "reader", "finish_reason", "answer", "correct", "credit", "unparsed_reason", "kept_grade"]
 _FAILED = "failed"
 """The `grader_digest` of a row that a plugin could not grade. No item has it, so the row is graded again."""
-_PLACE = ["item_id", "condition_id", "team_size", "repeat", "protocol_id", "round", "agent"]
+_GRADER_ERROR = "grader error: "
+
+_Record = dict[str, Any]
 
 
 @dataclass
@@ -43,7 +54,7 @@ class Regraded:
     """The rows that had no grade from this grader against their current reference."""
     changed_answers: int = 0
     changed_verdicts: int = 0
-    """Both against the raw rows."""
+    """Both changes are counted against the raw rows."""
 
 
 def regrade(path: str | os.PathLike[str]) -> Regraded:
@@ -96,7 +107,7 @@ def _may_lack_grades(log: Log, items: Collection[int]) -> bool:
 
 
 def _sample_item(log: Log, task: str) -> Item | None:
-    """All of a task's items have one kind and one grader."""
+    """Any item of a task. All have one kind and one grader."""
     return next((entry.item for entry in log.catalog.items(task).values()), None)
 
 
@@ -119,7 +130,7 @@ def _with_loaded_plugins(log: Log, tasks: Iterable[str]) -> Log:
 
 
 def under_other_graders(log: Log, tasks: Iterable[str]) -> list[str]:
-    """Those of the tasks whose logged replies are read under another version of the grader than this one."""
+    """The tasks whose logged replies are read under another version of the grader than this one."""
     with_rows = {group.task for group in log.groups_with_rows()}.intersection(tasks)
     return sorted(task for task in with_rows if log.grader(task) != GRADER_VERSION)
 
@@ -155,11 +166,12 @@ def _regrade(log: Log, tasks: Collection[str], items: set[int] | None = None) ->
     result = Regraded()
     for task in graders:
         own = None if items is None or task in passing else items.intersection(log.catalog.items(task))
-        for group in (group for group in groups if group.task == task):
-            _regrade_group(log, group, own, result)
+        for group in groups:
+            if group.task == task:
+                _regrade_group(log, group, own, result)
         log.grades.refresh()
     for task in graders:
-        if log.unfinished_regrade(task).exists():
+        if log.unfinished_regrade(task).exists():  # A log that needed no grade may be read-only.
             log.unfinished_regrade(task).unlink(missing_ok=True)
     return result
 
@@ -176,75 +188,78 @@ def _regrade_group(log: Log, group: Group, items: Collection[int] | None, result
 
 
 def _regrade_items(log: Log, group: Group, stale: pd.DataFrame, result: Regraded) -> None:
-    items = log.catalog.items(group.task)
-    columns = [*_KEYS, *_PLACE, "reader", "role", "finish_reason", "seen", "answer", "correct", "kept_grade"]
-    columns += ["credit", "unparsed_reason", "parent_turn", "donor"]
-    table = log.history(group.key, columns, set(stale["item_id"].tolist())).table
-    if donors := set(table["donor"].drop_null().to_pylist()).difference(stale["item_id"].tolist()):
-        table = pa.concat_tables([table, log.history(group.key, columns, donors).table])
+    """Write the grades of the `stale` rows. Their items' other rows tell what a member was shown or a judge picked."""
+    items, item_ids = log.catalog.items(group.task), set(stale["item_id"].tolist())
+    table = log.history(group.key, _COLUMNS, item_ids).table
+    if donors := set(table["donor"].drop_null().to_pylist()) - item_ids:
+        table = pa.concat_tables([table, log.history(group.key, _COLUMNS, donors).table])
     rows = table.to_pylist()
     shown_to = _earlier_replies(log, group, table, rows)
     _mark_opening_readers(log, group, rows)
-    read: dict[int, Grade] = {}
+    grades: dict[int, Grade] = {}
 
     def grade_rows(positions: list[int]) -> None:
-        """Each text is graded as it is read, and not kept."""
-        for index, response in log.generations.responses(group.team.id, table.take(pa.array(positions, pa.int64()))):
-            row = rows[positions[index]]
+        for at, response in _responses(log, group, table, positions):
+            row = rows[at]
             row["picked"] = _picked(row, response) if row["reader"] == "pick" else None
-            item = items[row["item_id"]].item.at_step(row["step"])
+            row["item"] = items[row["item_id"]].item.at_step(row["step"])
             if row["kept_grade"] is None:
-                graded = grade_stored(item, response, row["reader"], row["finish_reason"], shown_to(row))
-                read[positions[index]] = graded
-                raise_if_failed(graded, f" The replies are safe in {log.root}. Mend the plugin, then run or regrade.")
+                grades[at] = grade_stored(row["item"], response, row["reader"], row["finish_reason"], shown_to(row))
+                raise_if_failed(
+                    grades[at], f" The replies are safe in {log.root}. Mend the plugin, then run or regrade."
+                )
             else:
                 # The imported file's own grade, and the answer that it was given for, hold under every grader.
                 row["reader"] = EXTRACTED
-                read[positions[index]] = kept_grade(row["answer"], row["kept_grade"], row["unparsed_reason"])
+                grades[at] = kept_grade(row["answer"], row["kept_grade"], row["unparsed_reason"])
 
     lacking = set((stale["turn"] + stale["agent"]).tolist())
-    wanted = [position for position, row in enumerate(rows) if row["turn"] + row["agent"] in lacking]
+    wanted = [at for at, row in enumerate(rows) if row["turn"] + row["agent"] in lacking]
     grade_rows(wanted)
-    members = {_place(row, row["round"], row["agent"]): at for at, row in enumerate(rows) if row["role"] == "member"}
-    members |= {(rows[at]["turn"], rows[at]["agent"]): at for at in members.values()}
-    picks = {
-        position: members[_place_of_pick(row)] for position in wanted if (row := rows[position])["picked"] is not None
+    members = {
+        (_team_round(row, row["round"]), row["agent"]): at for at, row in enumerate(rows) if row["role"] == "member"
     }
-    grade_rows(sorted(set(picks.values()) - read.keys()))
-    grades = []
-    for position in wanted:
-        row, graded = rows[position], read[picks.get(position, position)]
-        item = items[row["item_id"]].item.at_step(row["step"])
+    members |= {(rows[at]["turn"], rows[at]["agent"]): at for at in members.values()}
+    picks = {at: members[_judged_turn(rows[at]), rows[at]["picked"]] for at in wanted if rows[at]["picked"] is not None}
+    grade_rows(sorted(set(picks.values()) - grades.keys()))
+    for at in wanted:
+        row, graded = rows[at], grades[picks.get(at, at)]
         result.changed_answers += graded.answer != row["answer"]
         result.changed_verdicts += (graded.correct, graded.credit) != (row["correct"], row["credit"])
-        grades.append(_grade_row(group, row, item, graded))
-    result.graded += len(grades)
+        row |= grade_columns(row["item"], row["reader"], row["finish_reason"], graded)
+        row |= {"task": group.task, "team_id": group.team.id, "format": FORMAT}
+    result.graded += len(wanted)
     folder = group_folder(log.root, "grades", group.task, group.team.label, group.team.id)
-    write_table(folder / new_file_name(), pa.Table.from_pylist(grades, GRADES))
+    write_table(folder / new_file_name(), pa.Table.from_pylist([rows[at] for at in wanted], GRADES))
 
 
 def _earlier_replies(
-    log: Log, group: Group, table: pa.Table, rows: list[dict[str, Any]]
-) -> Callable[[dict[str, Any]], Transcript | None]:
+    log: Log, group: Group, table: pa.Table, rows: list[_Record]
+) -> Callable[[_Record], Transcript | None]:
     """A function from a row to what `grade` takes as `shown`: the donor's replies, then the team's earlier rounds."""
 
-    def turns_read(row: dict[str, Any]) -> tuple[tuple[Any, ...], ...]:
-        donor = [_place(row | {"item_id": row["donor"]}, 1, 0)] if row["donor"] else []
-        return (*donor, *(_place(row, round, 0) for round in range(1, row["round"])))
+    def rounds_shown(row: _Record) -> tuple[Hashable, ...]:
+        donor = [_team_round(row | {"item_id": row["donor"]}, 1)] if row["donor"] else []
+        return (*donor, *(_team_round(row, round) for round in range(1, row["round"])))
 
     members = sorted((at for at, row in enumerate(rows) if row["role"] == "member"), key=lambda at: rows[at]["agent"])
-    read = {turn for at in members for turn in turns_read(rows[at])}
-    needed = [at for at in members if _place(rows[at], rows[at]["round"], 0) in read]
-    responses = log.generations.responses(group.team.id, table.take(pa.array(needed, pa.int64())))
-    visible = {needed[index]: response[slice(*visible_span(response))] for index, response in responses}
+    shown = {round for at in members for round in rounds_shown(rows[at])}
+    needed = [at for at in members if _team_round(rows[at], rows[at]["round"]) in shown]
+    visible = {at: visible_text(response) for at, response in _responses(log, group, table, needed)}
     replies = defaultdict(list)
     for at in needed:
-        replies[_place(rows[at], rows[at]["round"], 0)].append(visible[at])
-    joined = cache(lambda turns: Transcript(reply for turn in turns for reply in replies[turn]))
-    return lambda row: joined(turns_read(row)) if row["role"] == "member" else None
+        replies[_team_round(rows[at], rows[at]["round"])].append(visible[at])
+    transcript = cache(lambda rounds: Transcript(reply for round in rounds for reply in replies[round]))
+    return lambda row: transcript(rounds_shown(row)) if row["role"] == "member" else None
 
 
-def _mark_opening_readers(log: Log, group: Group, rows: list[dict[str, Any]]) -> None:
+def _responses(log: Log, group: Group, table: pa.Table, positions: list[int]) -> Iterator[tuple[int, str]]:
+    """The texts of some rows, one by one, since all of them may not fit in memory."""
+    responses = log.generations.responses(group.team.id, table.take(pa.array(positions, pa.int64())))
+    return ((positions[index], response) for index, response in responses)
+
+
+def _mark_opening_readers(log: Log, group: Group, rows: list[_Record]) -> None:
     """A member's reply that was read as `marked` is read as today's grader reads the replies to its logged prompt."""
     if group.team.imported:
         return
@@ -259,17 +274,18 @@ def _mark_opening_readers(log: Log, group: Group, rows: list[dict[str, Any]]) ->
             row["reader"] = members[row["agent"] % len(members)].logged_reader
 
 
-def _place(row: dict[str, Any], round: int, agent: int) -> tuple[Any, ...]:
-    """Names a reply of the row's team in one of its rounds. All protocols share round 1."""
-    return *(row[name] for name in _PLACE[:-3]), row["protocol_id"] if round > 1 else None, round, agent
+def _team_round(row: _Record, round: int) -> Hashable:
+    """A key for one round of the row's team on its item. All protocols share round 1."""
+    protocol = row["protocol_id"] if round > 1 else None
+    return row["item_id"], row["condition_id"], row["team_size"], row["repeat"], protocol, round
 
 
-def _place_of_pick(row: dict[str, Any]) -> tuple[Any, ...]:
-    """Names the reply that a judge picked: by its turn, where that belongs to another protocol."""
-    return (row["parent_turn"], row["picked"]) if row["parent_turn"] else _place(row, row["round"] - 1, row["picked"])
+def _judged_turn(row: _Record) -> Hashable:
+    """The key of the round from which a judge picked, or its turn where that belongs to another protocol."""
+    return row["parent_turn"] or _team_round(row, row["round"] - 1)
 
 
-def _picked(row: dict[str, Any], response: str) -> int | None:
+def _picked(row: _Record, response: str) -> int | None:
     shown = listed_agents(row["seen"])
     position = read_pick(response, len(shown), truncated=row["finish_reason"] == "length")
     return None if position is None else shown[position]
@@ -288,16 +304,17 @@ def grade_stored(
         with ANSWER_KINDS.blame(item.kind, item.id):
             return _grade_stored(item, response, reader, finish_reason, shown)
     except PluginError as error:
-        return Grade(None, reason=f"{GRADER_ERROR}: {error}")
+        return Grade(None, reason=f"{_GRADER_ERROR}{error}")
 
 
-def has_failed(graded: Grade) -> bool:
-    return graded.reason is not None and graded.reason.startswith(GRADER_ERROR)
+def _failure(graded: Grade) -> str | None:
+    """What a plugin raised on the reply, if it did."""
+    return (graded.reason or "").partition(_GRADER_ERROR)[2] or None
 
 
 def raise_if_failed(graded: Grade, advice: str = "") -> None:
-    if has_failed(graded):
-        raise PluginError(f"{str(graded.reason).removeprefix(f'{GRADER_ERROR}: ')}.{advice}")
+    if failure := _failure(graded):
+        raise PluginError(f"{failure}.{advice}")
 
 
 def kept_grade(answer: str | None, credit: float, reason: str | None) -> Grade:
@@ -336,7 +353,7 @@ def _grade_stored(item: Item, response: str, reader: str, finish_reason: str | N
 def grade_columns(item: Item, reader: str, finish_reason: str | None, graded: Grade) -> dict[str, Any]:
     """A grade as the log's columns. Running, importing and regrading all write it through here."""
     digest = kind_named(item.kind).digest
-    if digest and has_failed(graded):
+    if digest and _failure(graded):
         _say_that_it_failed(item.kind, digest)
         digest = _FAILED
     return {
@@ -352,14 +369,4 @@ def grade_columns(item: Item, reader: str, finish_reason: str | None, graded: Gr
         "changed_mind": graded.changed_mind if reader == OPENING and finish_reason != STOPPED_EARLY else None,
         "unparsed_reason": graded.reason,
         "found_by": graded.found_by,
-    }
-
-
-def _grade_row(group: Group, row: dict[str, Any], item: Item, graded: Grade) -> dict[str, Any]:
-    return {
-        "task": group.task,
-        "team_id": group.team.id,
-        **{name: row[name] for name in ("item_id", "turn", "agent", "reply_hash", "picked")},
-        **grade_columns(item, row["reader"], row["finish_reason"], graded),
-        "format": FORMAT,
     }

@@ -97,7 +97,7 @@ def grade(
             key = estimate_key(value) if rules.approximate else number_key(value)
         except Unreadable as reason:
             return Grade(None, reason=str(reason))
-        return _judged(key, judge, MARKER)
+        return Grade(key, **judge(key)._asdict(), found_by=MARKER)
     if signed := signature_length(text):
         offset, reply = offset + signed, reply.part(signed, len(text))
     if answer_first and (opening := opening_answer(reply)):
@@ -124,7 +124,9 @@ def grade_answer(
     if not text or (len(text) > MAX_ANSWER_LENGTH and not rules.whole_reply):
         return Grade(None, reason=TOO_LARGE if text else EMPTY)
     reading = DECLINED if rules.is_null(text) else read(text, Form.SENTENCE)
-    return Grade(None, reason=reading) if isinstance(reading, str) else _judged(reading.key, judge)
+    return (
+        Grade(None, reason=reading) if isinstance(reading, str) else Grade(reading.key, **judge(reading.key)._asdict())
+    )
 
 
 def opening_settles(
@@ -135,7 +137,7 @@ def opening_settles(
     True when its first non-blank line is complete, begins with a marker and holds a readable answer.
     """
     rules = kind_named(kind)
-    read = _answer_reader(rules, Question(question, None if choices is None else tuple(choices), unit))
+    read = _rubric(rules, NO_REFERENCE, question, choices, unit).read
     # A plugin's reader may need the question, or fail, or be changed later. Its replies are kept whole.
     return rules.digest is None and _settled_opening(text, rules, read) is not None
 
@@ -187,11 +189,6 @@ def _graded(found: Found | str, offset: int, judge: Judge, changed_mind: bool = 
         value_span = offset + value_span[0], offset + value_span[1]
     correct, log10, error, credit = judge(key)
     return Grade(key, correct, log10, error, first, None, span, value_span, changed_mind, found_by, credit)
-
-
-def _judged(key: str, judge: Judge, found_by: str | None = None) -> Grade:
-    correct, log10, error, credit = judge(key)
-    return Grade(key, correct, log10, error, found_by=found_by, credit=credit)
 
 
 def check_reference(
@@ -276,7 +273,7 @@ def _cached_rubric(
     """How one item's replies are read and judged. A reference that cannot be used is a SteinerscaleError."""
     asked = Question(question, choices, unit)
     if reference == NO_REFERENCE:
-        return Rubric(_answer_reader(kind, asked), lambda key: WRONG)
+        return Rubric(kind.reader(asked), lambda key: WRONG)
     reference = "" if reference is None else str(reference).strip()
     answers = [reference] if kind.whole_reference else accepted_answers(reference)
     answers = [final_answer(kind.name, answer.strip()) for answer in answers]
@@ -293,8 +290,3 @@ def _cached_rubric(
     if kind.approximate:
         raise SteinerscaleError("An estimate has one reference, from which its error is measured, not a list.")
     return Rubric(rubrics[0].read, lambda key: Verdict(any(judge(key).correct for _, judge in rubrics)))
-
-
-@lru_cache(maxsize=1 << 12)
-def _answer_reader(kind: AnswerKind, question: Question) -> AnswerReader:
-    return kind.reader(question)

@@ -36,7 +36,7 @@ _FINAL = re.compile(
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z]) ?")
 _BOX_TOKEN, _BOX_END_TOKEN = re.compile(r"<\|begin_of_box\|>"), "<|end_of_box|>"
-_HASHES = re.compile(r"####(?<!#####)(?!#)")
+_HASHES = re.compile(r"####(?<!#####)(?!#| *\d+[.)] +\**[A-Z])")  # "#### 1. Count the hens" is a heading.
 _A_COLON = re.compile(r"A:(?<![^\n]A:)")
 _QUALITY = (
     r"(?:final|correct|right|best|revised|updated|closest|nearest|numerical|exact|overall"
@@ -103,6 +103,7 @@ _NEXT_BOX = re.compile(
 )
 _UNBRACED = re.compile(r"[^\s${]+")
 _OPENING = re.compile(rf"[\W_]*{_GREETING}(?:{prose.ANSWER_LEAD_IN})?[\W_]*", re.IGNORECASE)
+_WORD = re.compile(r"(?<![\\a-z])[A-Za-z]{4}")
 _OPENER = re.compile(r"[(\[{<\"'“‘$]")
 _CLOSERS = re.compile(rf"(?:\s{{0,9}}(?:\\[)\]]|\$\$|(?i:{_CLOSING_TAG.pattern}))|[)\]}}>\"'”’$]){{0,6}}")
 _BEGUN = re.compile(r"[ *$]*(-?\d+|[A-Z]\b(?! \w))")
@@ -302,7 +303,9 @@ def _answer_on_line(marker: Marker, passage: Passage) -> Found | str:
     line, rest = text[start:end][:MAX_ANSWER_LENGTH], "" if tag else text[end:].strip()
     if not line.strip():
         return NO_MARKER if placeholder else NOTHING_AFTER
-    if (placeholder and line[:2].islower() and not tag) or (marker.re is _HASHES and _is_heading(line, rest, passage)):
+    # Where words can be answers, only what follows the line tells that `####` is Markdown's.
+    may_be_heading = marker.re is _HASHES and rest and (passage.kind.in_formulas or passage.kind.in_words)
+    if (may_be_heading and _WORD.search(line)) or (placeholder and line[:2].islower() and not tag):
         return NO_MARKER
     form = Form.ALONE if placeholder else _form_allowed(marker, "\n" in text[marker.end() : start], rest)
     if boxed := _boxed_on_line(marker, passage, start, line, form):
@@ -352,14 +355,6 @@ def _form_allowed(marker: Marker, below: bool, rest: str) -> Form:
         return Form.ALONE  # More than that would be a heading, or the first line of the working.
     ends_on_verb = "label" in marker.re.groupindex and marker["label"] is None
     return Form.LEADING if ends_on_verb or marker.re is _HASHES else Form.SENTENCE
-
-
-def _is_heading(line: str, rest: str, passage: Passage) -> bool:
-    """Whether `####` is Markdown's. Where words can be answers, only what follows the line tells."""
-    if re.match(r"\d+[.)] +\**[A-Z]", line):
-        return True
-    words_can_answer = passage.kind.in_formulas or passage.kind.in_words
-    return bool(words_can_answer and rest and re.search(r"(?<![\\a-z])[A-Za-z]{4}", line))
 
 
 def _past_closers(text: str, opening: int, start: int, end: int) -> int:

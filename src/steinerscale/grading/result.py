@@ -30,7 +30,6 @@ CUT_OFF = "cut off"
 TOO_LARGE = "too large"
 NOT_POSITIVE = "not positive"
 MATH_ERROR = "arithmetic error"
-GRADER_ERROR = "grader error"
 
 
 class Grade(NamedTuple):

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import mpmath
 
@@ -56,52 +57,45 @@ class Unsupported(Exception):
     """The expression is malformed, uses notation that is not evaluated, or is too large to evaluate."""
 
 
-class Operation(NamedTuple):
-    name: str
-    operands: "tuple[Expression, ...]"
-
-
-Expression = Fraction | str | Operation
-"""A number, the name of a variable or constant, or an operation."""
+_FAILURES = (Unsupported, ArithmeticError, ValueError)
 
 
 def expression_key(latex: str) -> str | None:
     """The key of a LaTeX expression, or None if it cannot be evaluated."""
     with _LOCK:
         try:
-            expression = _parse(latex)
-            return _function_key(lambda point: _evaluate(expression, point), _variables(expression))
-        except (Unsupported, ArithmeticError, ValueError):
+            return _function_key(partial(_evaluate, latex), _variables(latex))
+        except _FAILURES:
             return None
 
 
 def equation_key(left: str, right: str, named: bool) -> str | None:
     """The key of an equation. None if it only states its right side, as "x = 5" and "2 + 3 = 5" do."""
+    names = _variables(left) | _variables(right)
     with _LOCK:
         try:
-            sides = _parse(left), _parse(right)
-            names = _variables(sides[0]) | _variables(sides[1])
-            if not names and isinstance(sides[1], Fraction) and (places := len(right.partition(".")[2])) > 1:
-                exact = _evaluate(sides[0], _no_variables)
-                rounded = abs(_inexact(exact) - _inexact(sides[1])) < _mp.mpf(10) ** -places
-                return _constant_key(exact) if rounded else None  # "1/3 = 0.333"
-            if not names or (named and not (left == "x" and "y" in names) and left not in _variables(sides[1])):
+            if not names:
+                exact, stated = _evaluate(left, _no_variables), _evaluate(right, _no_variables)
+                places = len(right.partition(".")[2]) if re.fullmatch(r"\d*\.\d+", right) else 0
+                is_rounded = places > 1 and abs(_inexact(exact) - _inexact(stated)) < _mp.mpf(10) ** -places
+                return _constant_key(exact) if is_rounded else None  # "1/3 = 0.333"
+            if named and not (left == "x" and "y" in names) and left not in _variables(right):
                 return None
-            if isinstance(sides[1], str) and not _variables(sides[0]):
-                return _function_key(lambda point: _evaluate(sides[0], point), set())  # "5 = x"
-            return _equation_key(Operation("add", (sides[0], _negated(sides[1]))), names)
-        except (Unsupported, ArithmeticError, ValueError):
+            if _TOKEN.fullmatch(right) and not _variables(left):
+                return _constant_key(_evaluate(left, _no_variables))  # "5 = x"
+            return _equation_key(lambda point: _sum([_evaluate(left, point), -_evaluate(right, point)]), names)
+        except _FAILURES:
             return None if named else f"{left}={right}".replace(" ", "")
 
 
-def _equation_key(difference: Expression, names: set[str]) -> str | None:
-    values = [_inexact(_evaluate(difference, _point(index))) for index in range(len(_SCALES))]
+def _equation_key(difference: Callable[[Point], Number], names: set[str]) -> str | None:
+    values = [difference(_point(index)) for index in range(len(_SCALES))]
     if not any(values):
         return None  # an identity: "(x+1)^2 = x^2+2x+1" is working
     if names == {"x", "y"}:
 
         def at(point: Point, y: int) -> Number:
-            return _inexact(_evaluate(difference, lambda name: Fraction(y) if name == "y" else point(name)))
+            return difference(lambda name: Fraction(y) if name == "y" else point(name))
 
         # A curve that can be written y = f(x) shares the key of that form.
         first = _point(0)
@@ -195,24 +189,7 @@ def _inexact(value: Number) -> Number:
     return _mp.mpf(value.numerator) / value.denominator if isinstance(value, Fraction | int) else value
 
 
-def _evaluate(expression: Expression, point: Point) -> Number:
-    if isinstance(expression, str):
-        return _CONSTANTS[expression] if expression in _CONSTANTS else point(expression)
-    if not isinstance(expression, Operation):
-        return expression
-    arguments = [_evaluate(operand, point) for operand in expression.operands]
-    value = _apply(expression.name, arguments)
-    if isinstance(value, Fraction):
-        _bounded(_bits(value), _MAX_BITS)
-        return value
-    if not _mp.isfinite(value) or (value and abs(_mp.mag(value)) > _MAX_ARGUMENT):
-        raise Unsupported
-    if point is _no_variables and _loses_digits(expression.name, arguments, value):
-        raise Unsupported
-    return value if _parts(value)[1] else value.real
-
-
-def _loses_digits(operation: str, arguments: list[Number], value: Number) -> bool:
+def _loses_digits(operation: str, arguments: tuple[Number, ...], value: Number) -> bool:
     """Whether an inexact result, or its key, would not show all that tells it from another."""
     if any(isinstance(argument, Fraction) and _bits(argument) > _MAX_INEXACT_BITS for argument in arguments):
         return operation != "log"
@@ -226,7 +203,7 @@ def _bits(value: Fraction) -> int:
     return max(abs(value.numerator), value.denominator).bit_length()
 
 
-def _apply(operation: str, arguments: list[Number]) -> Number:
+def _compute(operation: str, arguments: list[Number]) -> Number:
     exact = all(isinstance(argument, Fraction) for argument in arguments)
     if exact and sum(map(_bits, arguments)) > 4 * _MAX_BITS:
         raise Unsupported
@@ -293,29 +270,18 @@ def _power(base: Number, exponent: Number) -> Number:
     return _mp.power(base, _inexact(exponent))
 
 
-def _parse(latex: str) -> Expression:
+def _variables(latex: str) -> set[str]:
+    return {_name(token) for token in _TOKEN.findall(latex) if _VARIABLE.match(token)} - _CONSTANTS.keys()
+
+
+def _name(token: str) -> str:
+    return re.sub(r"[\\{} ]", "", token)
+
+
+def _evaluate(latex: str, point: Point) -> Number:
     tokens = _TOKEN.findall(latex)
-    if len(tokens) > _MAX_TOKENS:
-        raise Unsupported
-    return _Parser([*tokens, "end"]).group("end")
-
-
-def _variables(expression: Expression) -> set[str]:
-    if isinstance(expression, Operation):
-        return set().union(*map(_variables, expression.operands))
-    return {expression} - {"i", "e", "pi"} if isinstance(expression, str) else set()
-
-
-def _negated(expression: Expression) -> Expression:
-    return Operation("multiply", (Fraction(-1), expression))
-
-
-def _quotient(top: Expression, bottom: Expression) -> Expression:
-    return Operation("multiply", (top, Operation("power", (bottom, Fraction(-1)))))
-
-
-def _joined(name: str, operands: list[Expression]) -> Expression:
-    return operands[0] if len(operands) == 1 else Operation(name, tuple(operands))
+    _bounded(len(tokens), _MAX_TOKENS)
+    return _Evaluator([*tokens, "end"], point).group("end")
 
 
 def _number(token: str) -> Fraction:
@@ -326,14 +292,14 @@ def _number(token: str) -> Fraction:
     return Fraction(f"0{digits}0") + Fraction(int(cycle), 10 ** len(cycle) - 1) / 10 ** len(digits.partition(".")[2])
 
 
-class _Parser:
+class _Evaluator:
     """Each method takes one part of the grammar from the tokens, from the loosest binding to the tightest."""
 
-    def __init__(self, tokens: list[str]) -> None:
-        self._stack = tokens[::-1]
+    def __init__(self, tokens: list[str], point: Point) -> None:
+        self._stack, self._point = tokens[::-1], point
         self._closers: list[str] = []
         # An answer of 30° is 30, but the sine of 30° is not that of 30.
-        self._degree = Fraction(1) if _FUNCTIONS.isdisjoint(tokens) else _quotient("pi", Fraction(180))
+        self._degree = Fraction(1) if _FUNCTIONS.isdisjoint(tokens) else _CONSTANTS["pi"] / 180
 
     def _peek(self, ahead: int = 0) -> str:
         return self._stack[-1 - ahead] if ahead < len(self._stack) else ""
@@ -341,104 +307,119 @@ class _Parser:
     def _takes(self, token: str) -> bool:
         return self._peek() == token and bool(self._stack.pop())
 
-    def group(self, closer: str) -> Expression:
-        self._closers.append(closer)
-        if len(self._closers) > _MAX_DEPTH:
+    def _apply(self, operation: str, *arguments: Number) -> Number:
+        if len(arguments) == 1 and operation in ("add", "multiply"):
+            return arguments[0]
+        value = _compute(operation, list(arguments))
+        if isinstance(value, Fraction):
+            _bounded(_bits(value), _MAX_BITS)
+            return value
+        is_huge = not _mp.isfinite(value) or (value and abs(_mp.mag(value)) > _MAX_ARGUMENT)
+        if is_huge or (self._point is _no_variables and _loses_digits(operation, arguments, value)):
             raise Unsupported
+        return value if _parts(value)[1] else value.real
+
+    def _quotient(self, top: Number, bottom: Number) -> Number:
+        return self._apply("multiply", top, self._apply("power", bottom, Fraction(-1)))
+
+    def group(self, closer: str) -> Number:
+        self._closers.append(closer)
+        _bounded(len(self._closers), _MAX_DEPTH)
         terms = [self._product()]
         while self._peek() in ("+", "-"):
             terms.append(self._product())
         if not self._takes(self._closers.pop()):
             raise Unsupported
-        return _joined("add", terms)
+        return self._apply("add", *terms)
 
-    def _product(self, in_function: bool = False) -> Expression:
+    def _product(self, in_function: bool = False) -> Number:
         """A function without brackets takes a product, up to the next function: `\\sin 2x \\cos x`."""
         product = self._factors(in_function)
         while self._peek() in ("*", "/") and not (in_function and self._peek(1) in _FUNCTIONS):
             if self._stack.pop() == "*":
-                product = Operation("multiply", (product, self._factors(in_function)))
+                product = self._apply("multiply", product, self._factors(in_function))
             else:
-                product = _quotient(product, self._factors(in_function, divides=True))
+                product = self._quotient(product, self._factors(in_function, divides=True))
         return product
 
-    def _factors(self, in_function: bool, divides: bool = False) -> Expression:
+    def _factors(self, in_function: bool, divides: bool = False) -> Number:
         """A sign, and factors with nothing between them."""
-        if self._peek() in ("+", "-"):
-            is_minus = self._stack.pop() == "-"
-            factors = self._factors(in_function, divides)
-            return _negated(factors) if is_minus else factors
+        if self._takes("-"):
+            return -self._factors(in_function, divides)
+        if self._takes("+"):
+            return self._factors(in_function, divides)
         row = [self._raised(self._spread_number(divides))]
         while self._peek() not in ("+", "-", "*", "/", self._closers[-1]):
             if in_function and self._peek() in _FUNCTIONS:
                 break
             row.append(self._raised(self._spread_number(False)))
-        return _joined("multiply", row)
+        return self._apply("multiply", *row)
 
-    def _raised(self, base: Expression) -> Expression:
+    def _raised(self, base: Number) -> Number:
         while self._peek() in ("^", "!", "°"):
             if self._takes("^"):
-                base = Operation("power", (base, self._exponent()))
+                base = self._apply("power", base, self._exponent())
             elif self._takes("°"):
-                base = Operation("multiply", (base, self._degree))
+                base = self._apply("multiply", base, self._degree)
             elif self._stack.pop() == self._peek():
                 raise Unsupported  # 5!! is not the factorial of 5!
             else:
-                base = Operation("factorial", (base,))
+                base = self._apply("factorial", base)
         return base
 
-    def _exponent(self) -> Expression:
+    def _exponent(self) -> Number:
         if self._takes("-"):
-            return _negated(self._exponent())
+            return -self._exponent()
         base = self._operand()
-        return Operation("power", (base, self._exponent())) if self._takes("^") else base
+        return self._apply("power", base, self._exponent()) if self._takes("^") else base
 
-    def _spread_number(self, divides: bool) -> Expression:
+    def _spread_number(self, divides: bool) -> Number:
         """An operand, or a number that is spread over several tokens: 3\\frac14, 3 1/4, or the 1/2 of 1/2 x."""
         token = self._peek()
         operand = self._operand()
         is_over_whole = self._peek() == "/" and self._peek(1).isdecimal() and self._peek(2) not in ("^", "!")
         if token.isdecimal() and is_over_whole and not divides and self._takes("/"):
-            return _quotient(operand, self._operand())
+            return self._quotient(operand, self._operand())
         if token.isdecimal() and _FRACTION.match(" ".join(self._stack[:-8:-1])):
-            return Operation("add", (operand, self._spread_number(False)))
+            return self._apply("add", operand, self._spread_number(False))
         if _NUMBER.match(token) and _NUMBER.match(self._peek()):
             raise Unsupported  # "2 3" is not 6
         return operand
 
-    def _operand(self) -> Expression:
+    def _operand(self) -> Number:
         token = self._stack.pop()
         if _NUMBER.match(token):
             return _number(token)
         if token in _CLOSERS:
             inside = self.group(_CLOSERS[token])
-            return Operation(_BRACKETED[token], (inside,)) if token in _BRACKETED else inside
-        if token in ("\\frac", "\\binom"):
-            arguments = self._argument(), self._argument()
-            return _quotient(*arguments) if token == "\\frac" else Operation("binomial", arguments)
+            return self._apply(_BRACKETED[token], inside) if token in _BRACKETED else inside
+        if token == "\\frac":
+            return self._quotient(self._argument(), self._argument())
+        if token == "\\binom":
+            return self._apply("binomial", self._argument(), self._argument())
         if token == "\\sqrt":
-            exponent = _quotient(Fraction(1), self._operand()) if self._peek() == "[" else Fraction(1, 2)
-            return Operation("power", (self._exponent() if self._peek() == "-" else self._operand(), exponent))
+            exponent = self._quotient(Fraction(1), self._operand()) if self._peek() == "[" else Fraction(1, 2)
+            return self._apply("power", self._exponent() if self._peek() == "-" else self._operand(), exponent)
         if token in _FUNCTIONS:
             return self._function(token[1:])
         if token == "end" or not _VARIABLE.match(token):
             raise Unsupported
-        return re.sub(r"[\\{} ]", "", token)
+        return _CONSTANTS.get(_name(token)) or self._point(_name(token))
 
-    def _argument(self) -> Expression:
+    def _argument(self) -> Number:
         """An argument of \\frac or \\binom. Without braces it is a single digit, as in \\frac12."""
         if self._peek().isdecimal() and len(self._peek()) > 1:
             digits = self._stack.pop()
             self._stack += digits[1:], digits[0]
         return self._operand()
 
-    def _function(self, name: str) -> Expression:
-        base: Expression = "e" if name == "ln" else Fraction(10)
+    def _function(self, name: str) -> Number:
+        base = _CONSTANTS["e"] if name == "ln" else Fraction(10)
         if name == "log" and self._takes("_"):
             base = self._operand()
         power = self._exponent() if self._takes("^") else Fraction(1)
-        if power == _negated(Fraction(1)) and name in ("sin", "cos", "tan"):
+        if power == -1 and name in ("sin", "cos", "tan"):
             name, power = f"arc{name}", Fraction(1)
         argument = self._operand() if self._peek() == "(" else self._product(in_function=True)
-        value = Operation("log", (argument, base)) if name in ("ln", "log") else Operation(name, (argument,))
-        return value if power == 1 else Operation("power", (value, power))
+        value = self._apply("log", argument, base) if name in ("ln", "log") else self._apply(name, argument)
+        return value if power == 1 else self._apply("power", value, power)
