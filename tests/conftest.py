@@ -40,7 +40,7 @@ def plugins_stay_in_their_test_file():
 @pytest.fixture
 def no_figures(monkeypatch):
     """Reports without their figures, which take most of a small report's time."""
-    monkeypatch.setattr("steinerscale.reporting.contents.figure_of", lambda *_: ("", []))
+    monkeypatch.setattr("steinerscale.reporting.view.Shown.charts", [])
     monkeypatch.setattr("steinerscale.parallel._spare_cores", lambda: 0)
 
 

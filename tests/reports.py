@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from steinerscale import analyze
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.cli import app
-from steinerscale.reporting.text.overview import Overview
+from steinerscale.reporting.contents import Contents
 
 VOTING_TASK = '../<img src=x onerror="document.title=1">'
 FERMI_TASK = "=cmd|' /C calc'!A0 $\\frac{1$ 100%"
@@ -31,4 +31,4 @@ def real(label, members=None):
 def overview(root, condition=None, **options):
     """Without forecasts, which take most of the time on small logs."""
     with patch.object(ANALYSES["forecast"], "task_types", ()):
-        return Overview.of(analyze(root, draws=200, condition=condition, **options))
+        return Contents(analyze(root, draws=200, condition=condition, **options))

@@ -1,22 +1,16 @@
 """What the page shows of an analysis, without drawing it."""
 
 from steinerscale.reporting.charts import Series
-from steinerscale.reporting.contents import Contents
-
-
-def contents(found):
-    """`found` is an overview."""
-    return Contents(found.tables, found.short)
 
 
 def charts(found):
-    return {chart.name: chart for chart in contents(found).charts()}
+    return {chart.name: chart for chart in found.charts()}
 
 
 def shown_tables(found):
     """Each as a list of rows, which map a heading to its text without the interval."""
     tables = {}
-    for shown in contents(found):
+    for shown in found:
         if table := shown.table:
             texts = ([*keys, *(entry.value for entry in entries)] for keys, entries in table.rows)
             tables[shown.name] = [dict(zip(table.key_headings + table.headings, row, strict=True)) for row in texts]

@@ -15,12 +15,13 @@ ITEMS = 1500
 
 
 def verdicts(root, *numbers):
-    found = overview(root).findings
+    found = overview(root).tables.verdicts
     return [found[number - 1].verdict for number in numbers]
 
 
 def outcomes(root, number):
-    return {each.part.name: each.outcome for each in overview(root).findings[number - 1].evidence if each.outcome}
+    evidence = overview(root).tables.verdicts[number - 1].evidence
+    return {row.part.name: row.outcome for row in evidence if row.outcome}
 
 
 def right_on(share, size, items=ITEMS):
@@ -127,7 +128,7 @@ def test_few_items_agree_with_no_claim_that_nothing_changes(tmp_path):
 def test_a_flat_curve_speaks_of_teams_of_30_only_if_it_reaches_them(tmp_path, size, expected):
     SyntheticLog(tmp_path, 400).add(right_on(0.5, size, 400), real("m"))
     found = overview(tmp_path)
-    assert [each.verdict for each in found.findings[:2]] == expected
+    assert [each.verdict for each in found.tables.verdicts[:2]] == expected
     assert ("teams of 30" in str(rows(found.tables["findings_evidence"], finding=2).note.item())) == (size == 5)
 
 
@@ -158,7 +159,7 @@ def test_a_sweep_is_tested_at_30_wherever_its_pools_reach_that(tmp_path, sizes, 
         answers = right_on(0.4, sizes[0] * repeats, 300)
         answers[:lucky_items, :2] = 0
         log.add(answers.reshape(300, repeats, -1), real("m"), condition(temperature=temperature))
-    finding = overview(tmp_path).findings[6]
+    finding = overview(tmp_path).tables.verdicts[6]
     assert finding.verdict == "agrees"
     assert all(row.measure.detail.endswith("N = 30") for row in finding.evidence)
 
@@ -188,7 +189,7 @@ def test_estimates_without_any_bias_differ_on_the_bias_share(tmp_path, models):
         errors = np.random.default_rng(seed).normal(0, 1, (300, 4))
         # Shrinking each item's mean takes the estimate of B² below 0, as luck does half the time.
         log.add(errors - 0.08 * errors.mean(axis=1, keepdims=True), real(f"m{seed}"))
-    share = overview(tmp_path).findings[8].evidence[0]
+    share = overview(tmp_path).tables.verdicts[8].evidence[0]
     value, low, high, _, note = share.measure.estimate
     assert (share.outcome, value, low, note) == ("differs", 0, 0, None)
     assert 0 < high < 0.1
@@ -206,7 +207,7 @@ def test_simulated_data_decides_nothing_even_beside_real_data(tmp_path):
     assert set(tables["findings"]["verdict"]) == set(tables["findings_evidence"]["verdict"]) == {"not tested"}
     assert rows(tables["findings"], finding=4)["verdict_on_simulated"].item() == "agrees"
     log.study(Votes.planted(400, icc=0.1), real("m"), sizes=(6,))
-    icc = overview(tmp_path).findings[3]
+    icc = overview(tmp_path).tables.verdicts[3]
     assert (icc.verdict, icc.dry_run) == ("differs", "agrees")
 
 

@@ -9,8 +9,7 @@ from studies import run
 from synthetic import SyntheticLog, row, rows
 
 from steinerscale.reporting.latex import findings_latex
-from steinerscale.reporting.text.answer import opening
-from steinerscale.reporting.text.summary import summary_lines
+from steinerscale.reporting.printed import summary_lines
 
 RIGHT, WINS, LOSES, WRONG = [0] * 4, [0, 0, 1, 2], [0, 1, 1, 1], [1] * 4
 
@@ -20,8 +19,8 @@ class Said:
 
     def __init__(self, root, **options):
         found = overview(root, mix_sizes=[], **options)
-        header, lines, self.notes, sentences = opening(found.tables, found.short)
-        lines = [dict(zip(header, map(without_intervals, line), strict=True)) for line in lines]
+        sentences = found.answer.sentences()
+        lines = [{key: without_intervals(text) for key, text in line.items()} for line in found.answer.table()]
         self.lines, self.line = {line["Team"]: line for line in lines}, lines[0]
         self.sentences, self.claims = list(map(without_intervals, sentences)), found.tables["answer"]
 
@@ -49,7 +48,7 @@ def test_all_five_questions(tmp_path):
         "Round-1 cap": "what no member has",
     }
     assert said.sentences == [
-        "A vote of 4 helps: 75.0% against 37.5% for one agent, or +37.5 points.",
+        "A vote of 4 beats one agent: 75.0% against 37.5%, or +37.5 points.",
         "In round 1, most of what is missed is missed by every member, so no way of voting can win it.",
     ]
 
@@ -57,14 +56,18 @@ def test_all_five_questions(tmp_path):
 @pytest.mark.parametrize(
     ("answers", "start", "cap"),
     [
-        (items(RIGHT, LOSES), "A vote of 4 does worse than one agent", "combining"),
-        (items(RIGHT, WRONG, times=200), "A vote of 4 is not shown to help", "members"),
-        (items(WINS, LOSES, WRONG, times=2), "A vote of 4 is not shown to help", "not_shown"),
-        (items(RIGHT, LOSES, [3, 3, 3, 4]), "A vote of 4 does worse than one agent", "both"),
-        (items(RIGHT, times=5), "A vote of 4 is not shown to help", "not_shown"),
-        (items(RIGHT, times=200), "A vote of 4 is not shown to help", "none"),
-        (items([0, 1], [0, 0]), "Whether a team helps is not measured: two agents can only agree or tie", "combining"),
-        (items([0], [1]), "Whether a team helps is not measured: no team of two or more", "not_measured"),
+        (items(RIGHT, LOSES), "A vote of 4 loses to one agent", "combining"),
+        (items(RIGHT, WRONG, times=200), "A vote of 4 is not shown to beat one agent", "members"),
+        (items(WINS, LOSES, WRONG, times=2), "A vote of 4 is not shown to beat one agent", "not_shown"),
+        (items(RIGHT, LOSES, [3, 3, 3, 4]), "A vote of 4 loses to one agent", "both"),
+        (items(RIGHT, times=5), "A vote of 4 is not shown to beat one agent", "not_shown"),
+        (items(RIGHT, times=200), "A vote of 4 is not shown to beat one agent", "none"),
+        (
+            items([0, 1], [0, 0]),
+            "A team is not measured against one agent: two agents can only agree or tie",
+            "combining",
+        ),
+        (items([0], [1]), "A team is not measured against one agent: no team of two or more", "not_measured"),
     ],
 )
 def test_a_verdict_needs_its_interval(tmp_path, answers, start, cap):
@@ -77,9 +80,9 @@ def test_a_verdict_needs_its_interval(tmp_path, answers, start, cap):
 @pytest.mark.parametrize(
     ("revised", "tokens", "best", "start"),
     [
-        ([0, 0], 1, "debate, N=2: +50.0", "Debate in a team of 2 beats a plain vote of equal cost by +50.0 points."),
-        ([1, 1], 1, "plain vote; debate loses 50.0", "Debate takes a team of 2 from 50.0% down to 0.0%: -50.0 points."),
-        ([0, 0], 100, "not measured", "Debate in a team of 2 scores 100.0%, and whether that beats a plain vote"),
+        ([0, 0], 1, "debate, N=2: +50.0", "beats a plain vote of equal cost: 100.0% against 50.0%, or +50.0 points."),
+        ([1, 1], 1, "plain vote; debate loses 50.0", "loses to its own round 1: 0.0% against 50.0%, or -50.0"),
+        ([0, 0], 100, "not measured", "scores 100.0%, but is not measured against a plain vote of equal cost"),
     ],
 )
 def test_a_protocol_meets_a_vote_of_equal_cost_or_is_not_measured(tmp_path, revised, tokens, best, start):
@@ -88,9 +91,9 @@ def test_a_protocol_meets_a_vote_of_equal_cost_or_is_not_measured(tmp_path, revi
         log.add(first.repeat(size, axis=1), prompt_tokens=1, output_tokens=1)
     log.add(items(revised, times=60), stage=("debate", 2), prompt_tokens=tokens, output_tokens=1)
     said = Said(tmp_path)
-    assert said.line["Best protocol"] == best and said.sentences[1].startswith(start)
+    assert said.line["Best protocol"] == best and said.sentences[1].startswith(f"Debate in a team of 2 {start}")
     # Round 1 takes 2 x 2 tokens and the dear round 2 x 101, at 2 tokens a voter.
-    assert ("it takes 103 round-1 replies to each item (samples: 103)" in said.sentences[1]) == (tokens == 100)
+    assert ("that takes 103 round-1 replies to each item (samples: 103)" in said.sentences[1]) == (tokens == 100)
 
 
 def narrow_win(members):
@@ -147,8 +150,8 @@ def test_the_better_use_of_a_budget_is_named_only_if_an_interval_shows_it(tmp_pa
     log.add(np.resize(large, (60, 1)), "large", prompt_tokens=1, output_tokens=1)
     prices = {"small": {"input": 1, "output": 1}, "large": {"input": 4, "output": 4}}
     sentence = (
-        "For up to 0.000009 in money per item, 1 × large beats the best plain vote that it is set against, 4 × small, "
-        "by +50.0 points."
+        "For up to 0.000009 in money per item, 1 × large beats the best plain vote that it is set against, 4 × small: "
+        "100.0% against 50.0%, or +50.0 points."
     )
     assert (sentence in Said(tmp_path, prices=prices, budgets=[9e-6]).sentences) == wins
 
@@ -168,7 +171,7 @@ def test_each_model_keeps_its_own_verdict(tmp_path):
         log.add(items(answers), real(model))
     said = Said(tmp_path)
     assert {team: line["Gain"] for team, line in said.lines.items()} == {"up": "+50.0", "down": "-25.0"}
-    assert said.sentences == ["A team helps with up, and does worse than one agent with down."]
+    assert said.sentences == ["A team beats one agent with up, and loses to one agent with down."]
 
 
 def test_one_short_pool_neither_ends_the_vote_nor_adds_certainty(tmp_path):
@@ -187,12 +190,12 @@ def test_the_terminal_opens_with_the_table_and_its_warning_and_names_each_tested
     SyntheticLog(tmp_path, 100).add(items([0] + [-1] * 29, [1] * 30, times=50), real("m"))
     found = overview(tmp_path)
     lines = [line for line in summary_lines(found) if line]
-    assert lines[0].startswith("Team  One agent") and lines[2].startswith("A vote of 30 helps")
+    assert lines[0].startswith("Team  One agent") and lines[2].startswith("A vote of 30 beats one agent")
     assert len("\n".join(lines).split()) < 280
     assert any(line.startswith("Warning: task: 48.3% of replies have no readable answer") for line in lines)
     assert "  differs: Round-1 plurality hardly grows (finding 2)" in lines
-    latex = findings_latex(found.findings, simulated=False)
-    for judged in found.findings:
+    latex = findings_latex(found.tables.verdicts, simulated=False)
+    for judged in found.tables.verdicts:
         tested = judged.verdict != "not tested"
         assert (judged.finding.claim in "".join(lines)) == tested == (f"\n{{{judged.finding.number}}} &" in latex)
     more = [line for line in summary_lines(found, details=True) if line and line not in lines]

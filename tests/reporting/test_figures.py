@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from reports import overview, real
 from studies import run
 from synthetic import Estimates, SyntheticLog, Votes, rows, team
-from views import charts, contents, lines, shown_tables
+from views import charts, lines, shown_tables
 
 import steinerscale
 from steinerscale.analysis.number_format import number
@@ -132,9 +132,9 @@ def test_equal_cost_has_a_table_in_which_an_unmatched_protocol_has_no_gain(tmp_p
 
 def test_every_number_in_a_table_is_in_a_csv_file_that_it_names(rich):
     checked = 0
-    for shown in (shown for shown in contents(rich) if shown.table):
+    for shown in (shown for shown in rich if shown.table):
         held = set()
-        for name in shown.view.sources:
+        for name in shown.sources:
             values = rich.tables[name].filter(["value", "possible_low", "possible_high"]).stack().dropna()
             held |= {number(value, unit) for value in values for unit in {c.unit for c in shown.view.columns}}
         shown_values = {entry.value for _, entries in shown.table.rows for entry in entries} - {""}
@@ -202,7 +202,7 @@ def test_text_stays_on_the_page_in_the_files_and_in_the_figures_that_users_edit(
 
 def test_legends_titles_and_captions_are_words(rich):
     texts = []
-    for shown in contents(rich):
+    for shown in rich:
         texts += [shown.view.title, shown.view.caption]
         if shown.table:
             texts += [shown.table.common, *(key for keys, _ in shown.table.rows for key in keys)]

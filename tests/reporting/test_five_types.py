@@ -7,7 +7,7 @@ from views import charts, shown_tables
 import steinerscale
 from steinerscale.analysis.scopes import figure
 from steinerscale.reporting.charts import Series
-from steinerscale.reporting.text.overview import Overview
+from steinerscale.reporting.contents import Contents
 
 
 def test_the_shipped_study_gives_all_five_types(tmp_path, shared):
@@ -18,7 +18,7 @@ def test_the_shipped_study_gives_all_five_types(tmp_path, shared):
     assert protocols["gsm8k_steps"] - protocols["realfp"] == {"relay"}
 
     tables = steinerscale.analyze(tmp_path, draws=100)
-    overview = Overview.of(tables)
+    overview = Contents(tables)
     pooled, best = {"source": "pooled", "n": 4}, {"task": "gsm8k_steps", "rule": "best", "n": 3}
     expected = {
         "Disjunctive": ("scaling", pooled | {"task": "gsm8k_steps"}, "pass", "plurality"),

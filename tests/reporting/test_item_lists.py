@@ -15,11 +15,9 @@ from synthetic import Estimates, SyntheticLog, Votes, condition, row, value
 from steinerscale.analysis.cell.task import Options
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.pipeline import analyze_log
-from steinerscale.analysis.transcripts.rules import RULES
+from steinerscale.analysis.transcripts.rules import OVERLAPPING
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
-from steinerscale.reporting import cases
-from steinerscale.reporting.cases import share_out
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +56,7 @@ def run_in_bash(command):
 
 
 def shares(breakdown):
-    assert sum(each.teams for each in breakdown.lists.values() if not RULES[each.rule].overlaps) == breakdown.teams
+    assert sum(each.teams for each in breakdown.lists.values() if each.rule not in OVERLAPPING) == breakdown.teams
     return {rule: each.share for rule, each in breakdown.lists.items()}
 
 
@@ -187,14 +185,9 @@ def test_a_reader_follows_a_count_to_a_transcript_and_back(tmp_path, browser):
     assert shown.locator("details").count() == 50 and "8 more items are not shown" in shown.inner_text()
 
 
-def test_the_budget_goes_to_whoever_has_had_least():
-    queues = [zip(sizes, range(99), strict=False) for sizes in ([50] * 9, [10] * 99, [10], [999, 1])]
-    assert share_out(queues, 210) == [[0, 1], list(range(10)), [0], []]
-
-
 def test_lists_and_transcripts_keep_to_their_bytes_and_say_what_is_left(tmp_path, monkeypatch):
-    monkeypatch.setattr(cases, "LIST_BYTES", 30_000)
-    monkeypatch.setattr(cases, "TRANSCRIPT_BYTES", 100_000)
+    monkeypatch.setattr("steinerscale.reporting.page.LIST_BYTES", 30_000)
+    monkeypatch.setattr("steinerscale.reporting.page.TRANSCRIPT_BYTES", 100_000)
     answers = np.repeat([[0, 0, 1], [0, 1, 1], [1, 1, 2]], 70, axis=0)
     pages = []
     for name, parts in (("one", [np.arange(210)]), ("two", [np.arange(100, 210), np.arange(100)])):
@@ -276,7 +269,7 @@ def test_a_private_task_has_counts_and_ids_but_no_text_or_answers(tmp_path):
 
 def test_tables_alone_compute_no_lists(tmp_path, monkeypatch):
     SyntheticLog(tmp_path / "logs", 3).add([[0, 1, 1]] * 3)
-    monkeypatch.setattr("steinerscale.analysis.transcripts.case_lists._results", None)
+    monkeypatch.setattr("steinerscale.analysis.transcripts.cases._results", None)
     assert "Tables:" in cli("analyze", tmp_path / "logs", "--out", tmp_path / "results", "--tables-only")
     with pytest.raises(TypeError):
         section(tmp_path / "logs")

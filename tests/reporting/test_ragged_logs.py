@@ -8,7 +8,7 @@ from views import charts
 
 from steinerscale.reporting.charts import Series
 from steinerscale.reporting.contents import table_files
-from steinerscale.reporting.text.summary import summary_lines
+from steinerscale.reporting.printed import summary_lines
 
 
 @pytest.mark.parametrize("seed", range(6))

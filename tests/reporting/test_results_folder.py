@@ -9,8 +9,7 @@ from synthetic import Estimates, SyntheticLog, Votes
 
 from steinerscale.errors import SteinerscaleError
 from steinerscale.reporting import folder
-from steinerscale.reporting.csv_files import csv_bytes
-from steinerscale.reporting.folder import MANIFEST, publish
+from steinerscale.reporting.folder import MANIFEST, csv_bytes, publish
 
 
 def contents(out):

@@ -7,15 +7,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from steinerscale.analysis.scopes import Scope
+from steinerscale.reporting.names import SIMULATED, warnings_for
 from steinerscale.stats.arrays import Floats
 
 # Okabe and Ito's palette. Series also differ in marker or dash, so none relies on colour alone.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 BLACK, GREY = "#000000", "#888888"
 PERCENT = 100
+MOST_PANELS = 12
 
 Scale = Literal["sizes", "log", "linear", "counts"]
-Guide = Literal["zero", "diagonal", "from_zero", "percent", ""]
+Guide = Literal["zero", "from_zero", "percent", ""]
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,7 @@ class Style:
     """Whether a value holds until the next one."""
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     label: str
     x: Floats
     y: Floats
@@ -40,16 +42,14 @@ class Series:
     """None for the figure's next style, which this label then keeps in all its panels."""
 
 
-@dataclass(frozen=True)
-class Shade:
+class Shade(NamedTuple):
     label: str
     x: Floats
     low: Floats
     high: Floats
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     """One panel. `x` and `y` are the titles of its axes."""
 
     title: str
@@ -68,16 +68,30 @@ class Chart(NamedTuple):
     name: str
     heading: str
     panels: Sequence[Plot]
-    simulated: bool
-    unfinished: bool
+    warnings: Sequence[str] = ()
     wide: bool = False
     """Whether even a single panel takes the page's full width."""
+
+    @property
+    def simulated(self) -> bool:
+        return SIMULATED in self.warnings
 
 
 class Drawn(NamedTuple):
     pdf: bytes
     png: bytes
     inches: float
+
+
+def paged(
+    name: str, heading: str, scopes: Sequence[Scope], panels: Sequence[Plot], most: int = MOST_PANELS, *, wide: bool
+) -> list[Chart]:
+    """The panels as figures of at most `most` each."""
+    charts = []
+    for page, start in enumerate(range(0, len(panels), most), 1):
+        stem = name if page == 1 else f"{name}--{page}"
+        charts.append(Chart(stem, heading, panels[start : start + most], warnings_for(scopes), wide))
+    return charts
 
 
 def series(

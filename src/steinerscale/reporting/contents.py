@@ -1,7 +1,6 @@
-"""Which views the tables support, and every file of a results folder that comes from them."""
+"""What a report says of an analysis, in the terminal and on the page alike, and the files that it is made of."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
@@ -10,153 +9,153 @@ import numpy as np
 from steinerscale.analysis.analyzed_log import AnalyzedLog
 from steinerscale.analysis.report_inputs import ReportInputs, item_counts
 from steinerscale.analysis.scopes import Scope
+from steinerscale.analysis.unfinished import unfinished_sentences
 from steinerscale.parallel import Forks
 from steinerscale.reporting import curve_views, table_views
-from steinerscale.reporting.charts import Chart, Drawn, Plot, Series
-from steinerscale.reporting.csv_files import csv_bytes
+from steinerscale.reporting.answer import Answer
+from steinerscale.reporting.cautions import Caution, cautions
+from steinerscale.reporting.charts import Chart, Drawn, Plot, Series, paged
+from steinerscale.reporting.folder import csv_bytes
 from steinerscale.reporting.latex import findings_latex, table_latex
 from steinerscale.reporting.names import ShortNames, slugs
-from steinerscale.reporting.section import REPORT_SECTIONS, FigureSpec, sections
-from steinerscale.reporting.text.overview import Overview
-from steinerscale.reporting.view import TextTable, View, figure_of, table_of
-
-_MOST_PANELS = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Shown:
-    """A view of one task, or of several, with the names of its files."""
-
-    view: View
-    scopes: Sequence[Scope]
-    slug: str
-    short: ShortNames
-
-    @property
-    def name(self) -> str:
-        """The stem of its LaTeX file, and its id on the page."""
-        return _file_name(self.view.name, self.slug)
-
-    @cached_property
-    def table(self) -> TextTable | None:
-        return table_of(self.view, self.short)
-
-    @cached_property
-    def charts(self) -> list[Chart]:
-        if (curves := self.view.curves) is None:
-            return []
-        name = _file_name(curves.name or self.view.name, self.slug)
-        shared, panels = figure_of(self.view, self.short)
-        task = "" if self.scopes[1:] else self.short.task(self.scopes[0])
-        return _charts(name, ": ".join(filter(None, [task, shared])), self.scopes, panels, _MOST_PANELS, curves.wide)
-
-    @property
-    def featured(self) -> bool:
-        """Whether the page shows it without a click."""
-        return bool(self.charts or (self.view.unfolded and self.table))
+from steinerscale.reporting.section import REPORT_SECTIONS, FigureSpec, Headline, sections
+from steinerscale.reporting.view import Shown, View
 
 
 class Contents:
-    """The report's views. Those with figures are made first, so that drawing need not wait for the other tables."""
+    """Each part is made when it is first asked for."""
 
-    def __init__(self, tables: AnalyzedLog, short: ShortNames) -> None:
-        self._tables, self._scopes, self._short = tables, slugs(tables.scopes), short
-        self._first = self._of_each_task(lambda scope: curve_views.first(scope, short))
-        self._further = self._of_each_task(curve_views.further)
-        self.across_tasks: list[Shown] = []
-        for slug, scopes in self._origins():
-            self.across_tasks += self._shown([curve_views.five_types(scopes)], scopes, slug)
+    def __init__(self, tables: AnalyzedLog, _short: object = None) -> None:
+        self.tables, self.scopes, self.slugs = tables, tables.scopes, slugs(tables.scopes)
+        self.short = ShortNames.of(tables, tables.settings)
+        self.unfinished = list(unfinished_sentences(tables))
+        self.origins = {"simulated" if simulated else "real" for simulated in tables["cells"]["simulated"].unique()}
+
+    @classmethod  # SHIM
+    def of(cls, tables: AnalyzedLog) -> "Contents":  # SHIM
+        return cls(tables)  # SHIM
+
+    @cached_property
+    def answer(self) -> Answer:
+        return Answer(self.tables, self.short)
+
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        return cautions(self.tables, self.short)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """How to read the answer."""
+        options = self.tables.options
+        notes = [*self.answer.notes(), f"Brackets hold {options.level * 100:g}% intervals over items."]
+        if any(scope.type.error for scope in self.scopes):
+            clipped = "not clipped" if options.clip == float("inf") else f"clipped at {options.clip:g}"
+            notes.append(f"Errors of estimates are in orders of magnitude, {clipped}.")
+        if "cost" in self.tables and (self.tables["cost"]["counted"] == "needed").any():
+            notes.append("Costs count replies as far as they are read.")
+        if options.strict:
+            notes.append("Answers without a marker, in a concluding sentence, count as unparsed.")
+        if options.subset:
+            notes.append(f"Only the subset {options.subset} is analysed.")
+        return notes
 
     @cached_property
     def by_task(self) -> dict[Scope, list[Shown]]:
-        """Each task's views, in the order of the page."""
-        costs = self._of_each_task(table_views.costs)
-        rest = self._of_each_task(lambda scope: table_views.further(scope, self._tables.declared))
-        return {scope: self._first[scope] + costs[scope] + self._further[scope] + rest[scope] for scope in self._scopes}
+        return {scope: self._shown(self._views(scope), [scope], slug) for scope, slug in self.slugs.items()}
+
+    def _views(self, scope: Scope) -> Iterator[View | None]:
+        """A task's views, in the order of the page."""
+        yield curve_views.scaling(scope, self.short)
+        yield curve_views.largest_teams(scope)
+        yield curve_views.frontier(scope)
+        yield from table_views.costs(scope)
+        yield from (view(scope) for view in curve_views.FURTHER_VIEWS)
+        yield from table_views.revision(scope)
+        yield from table_views.mixes(scope)
+        yield from table_views.caps(scope)
+        yield from (table_views.as_declared(scope, table) for table in self.tables.declared if table.show)
+
+    @cached_property
+    def across_tasks(self) -> list[Shown]:
+        found = (self._shown([curve_views.five_types(scopes)], scopes, slug) for slug, scopes in self._by_origin())
+        return list(chain(*found))
 
     @cached_property
     def health(self) -> list[Shown]:
-        return list(chain(*self._of_each_task(table_views.health).values()))
+        found = (self._shown(table_views.health(scope), [scope], slug) for scope, slug in self.slugs.items())
+        return list(chain(*found))
 
     def __iter__(self) -> Iterator[Shown]:
         return chain(*self.by_task.values(), self.across_tasks, self.health)
+
+    @cached_property
+    def headlines(self) -> list[Headline]:
+        """The plugins' sentences."""
+        headlines: list[Headline] = []
+        for scope in self.scopes:
+            for section in sections():
+                with REPORT_SECTIONS.blame(section.name):
+                    headlines += section.headlines(scope)
+        return headlines
 
     @cached_property
     def plugin_figures(self) -> list[tuple[FigureSpec, list[Chart]]]:
         return [(spec, self._plugin_charts(section.name, spec)) for section in sections() for spec in section.figures]
 
     def _plugin_charts(self, section: str, spec: FigureSpec) -> list[Chart]:
-        each_task, charts = [(slug, [scope]) for scope, slug in self._scopes.items()], []
-        for slug, scopes in each_task if spec.per_task else self._origins():
+        groups = [(slug, [scope]) for scope, slug in self.slugs.items()] if spec.per_task else self._by_origin()
+        charts = []
+        for slug, scopes in groups:
             with REPORT_SECTIONS.blame(section):
-                panels = [panel for panel in spec.panels(scopes, self._short) if panel.marks]
-            heading = self._short.task(scopes[0]) if spec.per_task else ""
-            charts += _charts(_file_name(spec.name, slug), heading, scopes, panels, spec.most_panels, spec.wide)
+                panels = [panel for panel in spec.panels(scopes, self.short) if panel.marks]
+            name = f"{spec.name}-{slug}" if slug else spec.name
+            heading = self.short.task(scopes[0]) if spec.per_task else ""
+            charts += paged(name, heading, scopes, panels, spec.most_panels, wide=spec.wide)
         return charts
 
-    def charts(self) -> list[Chart]:
-        views = chain(*self._first.values(), *self._further.values(), self.across_tasks)
-        own = [chart for shown in views for chart in shown.charts]
-        return own + [chart for _, charts in self.plugin_figures for chart in charts]
+    def charts(self) -> Iterator[Chart]:
+        for shown in self:
+            yield from shown.charts
+        for _, charts in self.plugin_figures:
+            yield from charts
 
-    def _origins(self) -> Iterator[tuple[str, list[Scope]]]:
-        """The real tasks and the simulated ones, which never share a figure."""
-        for slug, simulated in (("", False), ("simulated", True)):
-            if own := [scope for scope in self._scopes if scope.simulated == simulated]:
-                yield slug, own
-
-    def _of_each_task(self, views: Callable[[Scope], Iterable[View | None]]) -> dict[Scope, list[Shown]]:
-        return {scope: self._shown(views(scope), [scope], slug) for scope, slug in self._scopes.items()}
+    def _by_origin(self) -> list[tuple[str, list[Scope]]]:
+        """The real tasks and the simulated ones, which never share a figure, each with its slug."""
+        real = [scope for scope in self.scopes if not scope.simulated]
+        simulated = [scope for scope in self.scopes if scope.simulated]
+        return [(slug, scopes) for slug, scopes in (("", real), ("simulated", simulated)) if scopes]
 
     def _shown(self, views: Iterable[View | None], scopes: Sequence[Scope], slug: str) -> list[Shown]:
-        return [Shown(view, scopes, slug, self._short) for view in views if view and len(view.rows)]
+        return [Shown(view, scopes, slug, self.short) for view in views if view and len(view.rows)]
 
 
-def _file_name(name: str, slug: str) -> str:
-    return f"{name}-{slug}" if slug else name
-
-
-def _charts(
-    name: str, heading: str, scopes: Sequence[Scope], panels: Sequence[Plot], most: int, wide: bool
-) -> list[Chart]:
-    first, unfinished = scopes[0], any(scope.unfinished for scope in scopes)
-    charts = []
-    for page, start in enumerate(range(0, len(panels), most), 1):
-        stem = name if page == 1 else f"{name}--{page}"
-        charts.append(Chart(stem, heading, panels[start : start + most], first.simulated, unfinished, wide))
-    return charts
-
-
-def table_files(overview: Overview, contents: Contents | None = None) -> dict[str, bytes]:
+def table_files(contents: Contents) -> dict[str, bytes]:
     """Every table as CSV, and those that the page shows as LaTeX."""
-    tables, latex = overview.tables, {}
-    for shown in contents or Contents(tables, overview.short):
-        if shown.table:
-            latex[shown.name] = table_latex(shown.name, shown.view, shown.table, shown.scopes)
-    simulated = "simulated" in overview.origins
-    latex["findings"] = findings_latex(overview.findings, simulated=simulated, unfinished="unfinished" in tables)
+    tables = contents.tables
+    latex = {shown.name: table_latex(shown, shown.table) for shown in contents if shown.table}
+    simulated = "simulated" in contents.origins
+    latex["findings"] = findings_latex(tables.verdicts, simulated=simulated, unfinished="unfinished" in tables)
     files = {f"tables/{name}.csv": csv_bytes(table) for name, table in tables.items()}
     return files | {f"tables/{name}.tex": text.encode() for name, text in latex.items()}
 
 
-def report_files(overview: Overview, read_inputs: Callable[[], ReportInputs], forks: Forks) -> dict[str, bytes]:
+def report_files(contents: Contents, read_inputs: Callable[[], ReportInputs], forks: Forks) -> dict[str, bytes]:
     """The tables, the figures and the page. The forks draw while this process does the rest."""
-    from steinerscale.reporting.page import Page  # Tables alone do not wait for Jinja.
+    from steinerscale.reporting.page import prepare_page  # Tables alone do not wait for Jinja.
 
-    contents = Contents(overview.tables, overview.short)
     drawing = {chart.name: forks.start(_draw, chart) for chart in contents.charts()}
-    files, page = table_files(overview, contents), Page(overview, contents, read_inputs())
-    files["tables/item_counts.csv"] = csv_bytes(item_counts(overview.tables))
-    images = {name: drawn() for name, drawn in drawing.items()}
+    files = table_files(contents) | {"tables/item_counts.csv": csv_bytes(item_counts(contents.tables))}
+    page = prepare_page(contents, read_inputs())
+    images = {name: wait() for name, wait in drawing.items()}
     for name, image in images.items():
         files |= {f"figures/{name}.pdf": image.pdf, f"figures/{name}.png": image.png}
-    return files | {"report.html": page.html(images).encode()}
+    return files | {"report.html": page.render(images=images).encode()}
 
 
 def prepare_drawing() -> None:
     """Draw something small, which loads Matplotlib, its font and the writers of both formats."""
     ends = np.array([1.0, 10.0])
-    _draw(Chart("", "", [Plot("", "", "", [Series("line", ends, ends, ends, ends)])], False, False))
+    _draw(Chart("", "", [Plot("", "", "", [Series("line", ends, ends, ends, ends)])]))
 
 
 def _draw(chart: Chart) -> Drawn:

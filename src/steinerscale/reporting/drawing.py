@@ -7,6 +7,7 @@ own widths, and each format is drawn once.
 import io
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +28,7 @@ from PIL import Image
 
 from steinerscale.reporting import charts
 from steinerscale.reporting.charts import Chart, Drawn, Plot, Series, Shade, Style
-from steinerscale.reporting.names import SIMULATED, UNFINISHED, one_line
+from steinerscale.reporting.names import one_line
 
 DPI = 200
 FONT = "STIXGeneral"
@@ -133,27 +134,20 @@ def _figure(chart: Chart) -> Iterator[Figure]:
 def _styled(panels: Sequence[Plot]) -> list[Plot]:
     """The panels with a style for each series that has none. A label has the same style in all."""
     unused = map(Style, cycle(_COLOURS), cycle("os^DvPX"), cycle(("-", "--", "-.", ":")))
-    styles: dict[str, Style] = {}
+    styles: dict[str, Style] = defaultdict(lambda: next(unused))
 
     def styled(mark: Series | Shade) -> Series | Shade:
-        if isinstance(mark, Shade) or mark.style:
-            return mark
-        if mark.label not in styles:
-            styles[mark.label] = next(unused)
-        return replace(mark, style=styles[mark.label])
+        return mark if isinstance(mark, Shade) or mark.style else mark._replace(style=styles[mark.label])
 
-    return [replace(panel, marks=list(map(styled, panel.marks))) for panel in panels]
+    return [panel._replace(marks=list(map(styled, panel.marks))) for panel in panels]
 
 
 def _add_heading(figure: Figure, chart: Chart, width: float) -> float:
     """Add the title and any warnings. Returns their height."""
-    warnings = [text for text, due in ((UNFINISHED, chart.unfinished), (SIMULATED, chart.simulated)) if due]
-    lines = (
-        [*warnings, *fitted(one_line(chart.heading), width - _GAP, _TEXT).splitlines()] if chart.heading else warnings
-    )
+    lines = [*chart.warnings, *fitted(one_line(chart.heading), width - _GAP, _TEXT).splitlines()]
     if not lines:
         return 0
-    figure.suptitle("\n".join(lines), linespacing=1.1, fontsize=_TEXT, color=_WARNING if warnings else "black")
+    figure.suptitle("\n".join(lines), linespacing=1.1, fontsize=_TEXT, color=_WARNING if chart.warnings else "black")
     return _LINE * len(lines) + 0.1
 
 
@@ -261,10 +255,6 @@ def _guide(axes: Axes, panel: Plot) -> None:
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     elif panel.guide == "percent":
         axes.set_ylim(-3, 103)
-    elif panel.guide == "diagonal":
-        ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
-        axes.axline((0, 0), slope=1, **_GUIDE)
-        axes.set(xlim=ends, ylim=ends)
 
 
 def _round_ticks() -> MaxNLocator:

@@ -1,17 +1,24 @@
-"""The results folder: nothing stale stays in it, and nothing of the user's is lost."""
+"""Writing results: nothing stale stays, nothing of the user's is lost, and no spreadsheet runs a CSV file's text."""
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+
+import pandas as pd
 
 from steinerscale.atomic_files import atomic_file
 from steinerscale.errors import SteinerscaleError
 
 MANIFEST = ".steinerscale.json"
 KEPT = "kept"
+
+# Spreadsheets skip leading blanks before they look for a formula, and some accept the full-width signs.
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def publish(out: Path, files: Mapping[str, bytes], stale: Callable[[str], bool] = lambda name: True) -> list[str]:
@@ -43,6 +50,45 @@ def check_folder(out: Path) -> None:
     for folder in (*out.parents, out, out / "tables", out / "figures"):
         if folder.is_file():
             raise SteinerscaleError(f"{folder} is a file, so results cannot go there. Name another folder with --out.")
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    safe = {}
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        if changes := {cell: new for cell in frame[name].dropna().unique() if (new := _defused(cell)) is not cell}:
+            safe[name] = frame[name].astype(object).replace(changes)
+    # With this line ending the writer also quotes a lone carriage return, which would otherwise start a new row.
+    text = frame.assign(**safe).rename(columns=_defused).to_csv(index=False, lineterminator="\r\n")
+    return text.encode(errors="backslashreplace")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> Path | None:
+    """Write a table without losing what is at `path`.
+
+    An earlier table of the same columns, which the user may have edited, is renamed, and its new name is returned.
+    Any other file is refused.
+    """
+    content, kept = csv_bytes(frame), None
+    if path.is_symlink() or path.exists():
+        start = b""
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(len(content) + 1)
+        if start == content:
+            return None
+        if not start.startswith(content[: content.index(b"\n") + 1]):
+            raise SteinerscaleError(f"{path} exists, and is not an earlier table of this kind. Name another file.")
+        kept = next(free for number in count(1) if not (free := path.with_stem(f"{path.stem}.{number}")).exists())
+        path.rename(kept)
+    _write(path, content)
+    return kept
+
+
+def _defused(cell: object) -> object:
+    """A text that a spreadsheet would run, behind the apostrophe that makes it text. Anything else as it is."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def _keep(out: Path, name: str) -> str:

@@ -9,11 +9,9 @@ from functools import cache, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
-from steinerscale.analysis.replication.verdicts import Judged
-from steinerscale.analysis.scopes import Scope
-from steinerscale.reporting.names import SIMULATED, UNFINISHED, one_line
-from steinerscale.reporting.text.verdicts import tally, tested
-from steinerscale.reporting.view import TextTable, View
+from steinerscale.analysis.replication.verdicts import Judged, tally, tested
+from steinerscale.reporting.names import UNFINISHED, one_line, warnings_for
+from steinerscale.reporting.view import Entry, Shown, TextTable
 
 _WRAPPING = r">{\raggedright\arraybackslash}X"
 _COLUMN, _PAGE = 215, 395
@@ -55,23 +53,35 @@ class _Float(NamedTuple):
     wide: bool
 
 
-def table_latex(name: str, view: View, table: TextTable, scopes: Sequence[Scope]) -> str:
+def table_latex(shown: Shown, table: TextTable) -> str:
     """One float, or several if the rows or the columns would run off a page."""
+    view, scopes = shown.view, shown.scopes
     tasks, level = ", ".join(dict.fromkeys(scope.name for scope in scopes)), scopes[0].level
-    caption = _warning(UNFINISHED, any(scope.unfinished for scope in scopes)) + _warning(SIMULATED, scopes[0].simulated)
-    caption += breakable(
+    caption = _in_bold(warnings_for(scopes)) + _breakable(
         f"{view.title}: {tasks}. {view.caption} {table.common} Brackets hold {level * 100:g}% intervals over items."
     )
-    notes = breakable(f"Notes: {'; '.join(table.notes)}.") if table.notes else ""
+    notes = _breakable(f"Notes: {'; '.join(table.notes)}.") if table.notes else ""
     first, *rest = _floats(table._replace(rows=[(list(map(_cut, keys)), entries) for keys, entries in table.rows]))
-    written = [_written(name, caption, first, notes)]
+    written = [_written(shown.name, caption, first, notes)]
     for number, content in enumerate(rest, 2):
-        written.append(_written(f"{name}--{number}", f"{caption} (Continued.)", content, notes))
+        written.append(_written(f"{shown.name}--{number}", f"{caption} (Continued.)", content, notes))
     return "\n".join(written)
 
 
-def _warning(text: str, due: bool) -> str:
-    return f"\\textbf{{{text}.}} " if due else ""
+def findings_latex(findings: Sequence[Judged], *, simulated: bool, unfinished: bool = False) -> str:
+    warnings = [UNFINISHED] if unfinished else []
+    if simulated:
+        warnings.append("The logs hold SIMULATED DATA, which decides no verdict")
+    caption = escaped(f"The findings of Fortuna and Bertalanič (arXiv:2609.31563): {tally(findings)}.")
+    rows = [["", "Finding", "The paper's figure", "Our verdict"]]
+    for judged in tested(findings):
+        finding = judged.finding
+        rows.append([str(finding.number), _breakable(finding.claim), _breakable(finding.paper), judged.verdict])
+    return _written("findings", _in_bold(warnings) + caption, _Float(["r", _WRAPPING, _WRAPPING, "l"], rows, True), "")
+
+
+def _in_bold(warnings: Sequence[str]) -> str:
+    return "".join(f"\\textbf{{{text}.}} " for text in warnings)
 
 
 def _cut(label: str) -> str:
@@ -80,9 +90,11 @@ def _cut(label: str) -> str:
 
 def _floats(table: TextTable) -> Iterator[_Float]:
     labels = zip(table.key_headings, *(keys for keys, _ in table.rows), strict=True)
-    widths = [max(map(printed_width, column)) for column in labels]
+    numbers = zip(table.headings, *(entries for _, entries in table.rows), strict=True)
+    widths = [max(map(_printed_width, column)) for column in labels]
+    # The room that is left for the labels, since numbers cannot wrap.
+    room = _COLUMN - sum(_numbers_width(*column) for column in numbers) - _BETWEEN_COLUMNS * (len(widths) - 1)
     least = sum(min(width, _NARROWEST_WRAPPED) for width in widths)
-    room = _COLUMN - _numbers_width(table) - _BETWEEN_COLUMNS * (len(widths) - 1)
     if wide := least > room or sum(widths) > 2 * room:
         room += _PAGE - _COLUMN
     if least > room and (half := len(table.headings) // 2):
@@ -92,29 +104,23 @@ def _floats(table: TextTable) -> Iterator[_Float]:
         return
     wraps, wrapped_width = _wrapping(widths, room)
     columns = [_WRAPPING if wrap else "l" for wrap in wraps] + ["c"] * len(table.headings)
-    page, used = [[*map(breakable, table.key_headings), *map(_stacked, table.headings)]], 0
+    page, used = [[*map(_breakable, table.key_headings), *map(_stacked, table.headings)]], 0
     for keys, entries in table.rows:
         # A fifth more, for the ragged ends of lines.
-        wrapped = (math.ceil(1.2 * printed_width(key) / wrapped_width) for key in compress(keys, wraps))
-        lines = max([1 + any(entry.interval for entry in entries), *wrapped])
+        wrapped = (math.ceil(1.2 * _printed_width(key) / wrapped_width) for key in compress(keys, wraps))
+        lines = max([2 if any(entry.interval for entry in entries) else 1, *wrapped])
         if used and used + lines > _LINES_PER_PAGE:
             yield _Float(columns, page, wide)
             page, used = page[:1], 0
-        page.append([*map(breakable, keys), *(_number(entry.value, entry.interval) for entry in entries)])
+        page.append([*map(_breakable, keys), *map(_number, entries)])
         used += lines
     yield _Float(columns, page, wide)
 
 
-def _numbers_width(table: TextTable) -> float:
-    """The width of the columns of numbers, which cannot wrap."""
-    return sum(
-        _BETWEEN_COLUMNS
-        + max(
-            *map(printed_width, _heading_lines(heading)),
-            *(max(printed_width(entry.value), printed_width(entry.interval) * 8 / 9) for entry in entries),
-        )
-        for heading, *entries in zip(table.headings, *(entries for _, entries in table.rows), strict=True)
-    )
+def _numbers_width(heading: str, *entries: Entry) -> float:
+    """An interval is set a size smaller."""
+    widths = [max(_printed_width(entry.value), _printed_width(entry.interval) * 8 / 9) for entry in entries]
+    return _BETWEEN_COLUMNS + max(*map(_printed_width, _heading_lines(heading)), *widths)
 
 
 def _wrapping(widths: Sequence[float], room: float) -> tuple[list[bool], float]:
@@ -125,22 +131,12 @@ def _wrapping(widths: Sequence[float], room: float) -> tuple[list[bool], float]:
     return [width in left for width in widths], max(room / max(len(left), 1), _NARROWEST_WRAPPED / 3)
 
 
-def findings_latex(findings: Sequence[Judged], *, simulated: bool, unfinished: bool = False) -> str:
-    caption = _warning(UNFINISHED, unfinished)
-    caption += _warning("The logs hold SIMULATED DATA, which decides no verdict", simulated)
-    caption += escaped(f"The findings of Fortuna and Bertalanič (arXiv:2609.31563): {tally(findings)}.")
-    rows = [["", "Finding", "The paper's figure", "Our verdict"]] + [
-        [str(judged.finding.number), *map(breakable, (judged.finding.claim, judged.finding.paper, judged.verdict))]
-        for judged in tested(findings)
-    ]
-    return _written("findings", caption, _Float(["r", _WRAPPING, _WRAPPING, "l"], rows, wide=True), "")
-
-
 def _written(name: str, caption: str, content: _Float, notes: str) -> str:
-    columns, (heading, *body), wide = content.columns, map(_row, content.rows), content.wide
+    # The first cell is in braces, because after a rule or a row's end TeX takes a leading [, ( or * for an option.
+    heading, *body = (" & ".join([f"{{{first}}}", *rest]) + r" \\" for first, *rest in content.rows)
     # In a paper of one column, table* is the same as table.
-    float_name = "table*" if wide else "table"
-    tabular, width = ("tabularx", r"{\linewidth}") if _WRAPPING in columns else ("tabular", "")
+    float_name = "table*" if content.wide else "table"
+    tabular, width = ("tabularx", r"{\linewidth}") if _WRAPPING in content.columns else ("tabular", "")
     lines = [
         "% Written by steinerscale. Needs \\usepackage{booktabs,tabularx}.",
         rf"\begin{{{float_name}}}[htbp]",
@@ -148,23 +144,17 @@ def _written(name: str, caption: str, content: _Float, notes: str) -> str:
         f"\\caption{{{caption}}}",
         f"\\label{{tab:{name}}}",
         r"\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\begin{{{tabular}}}{width}{{@{{}}{''.join(columns)}@{{}}}}",
+        rf"\begin{{{tabular}}}{width}{{@{{}}{''.join(content.columns)}@{{}}}}",
         r"\toprule",
         heading,
         r"\midrule",
         "\n\\addlinespace[2pt]\n".join(body),
         r"\bottomrule",
         rf"\end{{{tabular}}}",
-        *([rf"\par\smallskip{{\scriptsize {notes}\par}}"] if notes else []),
-        rf"\end{{{float_name}}}",
     ]
-    return "\n".join(lines) + "\n"
-
-
-def _row(cells: list[str]) -> str:
-    # In braces, because after a rule or a row's end TeX takes a leading [, ( or * for an option.
-    first, *rest = cells
-    return " & ".join([f"{{{first}}}", *rest]) + r" \\"
+    if notes:
+        lines.append(rf"\par\smallskip{{\scriptsize {notes}\par}}")
+    return "\n".join([*lines, rf"\end{{{float_name}}}", ""])
 
 
 def _heading_lines(heading: str) -> list[str]:
@@ -176,8 +166,8 @@ def _stacked(heading: str) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{lines}\end{{tabular}}"
 
 
-def _number(value: str, interval: str) -> str:
-    value, interval = (re.sub(r"(?<!e)([+-])", r"$\1$", text) for text in (value, interval))
+def _number(entry: Entry) -> str:
+    value, interval = (re.sub(r"(?<!e)([+-])", r"$\1$", text) for text in (entry.value, entry.interval))
     if not interval:
         return value or "--"
     return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{value}\\[-2pt]{{\scriptsize {interval}}}\end{{tabular}}"
@@ -185,48 +175,39 @@ def _number(value: str, interval: str) -> str:
 
 def escaped(text: str) -> str:
     """Any text as LaTeX that prints it, under pdfLaTeX and without packages."""
-    return _escaped(one_line(text))
+    text, pieces = one_line(text), []
+    for character, following in zip(text, text[1:] + " ", strict=False):
+        pieces.append(_character(character))
+        if character == following and character in "-',":
+            pieces.append("{}")  # TeX would join the two into a dash or a quotation mark.
+    return "".join(pieces)
 
 
 @lru_cache(maxsize=4096)
-def breakable(text: str) -> str:
+def _breakable(text: str) -> str:
     """The escaped text, with places where a long label may be broken: at its punctuation, or anywhere if it must be."""
-    return " ".join(_escaped(word) if _PLAIN.fullmatch(word) else _broken(word) for word in one_line(text).split(" "))
+    return " ".join(escaped(word) if _PLAIN.fullmatch(word) else _broken(word) for word in one_line(text).split(" "))
 
 
 def _broken(word: str) -> str:
     *pieces, last = _PIECE.findall(word)
-    breaks = (_escaped(piece) + (r"\allowbreak{}" if piece[-1] in "/,_=-" else r"\penalty9000{}") for piece in pieces)
-    return "".join(breaks) + _escaped(last)
+    breaks = (escaped(piece) + (r"\allowbreak{}" if piece[-1] in "/,_=-" else r"\penalty9000{}") for piece in pieces)
+    return "".join(breaks) + escaped(last)
 
 
 @lru_cache(maxsize=4096)
-def printed_width(text: str) -> float:
+def _printed_width(text: str) -> float:
     """A generous width in points, for Computer Modern in `\\footnotesize` of an 11-point paper."""
-    return sum(map(_width, one_line(text)))
+    return sum(map(_character_width, one_line(text)))
 
 
 @cache
-def _width(character: str) -> float:
+def _character_width(character: str) -> float:
     if "U+" in _character(character):
         return 44
-    if character in " .,:;'!()[]ijl":
-        return 3.1 if character == " " else 2.6 + (character in "()")
-    if character.isdigit() or (character.islower() and character.isascii() and character not in "mw"):
-        return 5.2 if character in "bdhknpqu" else 4.9 if character in "vxy" else 4.7
-    return 7.8 if character.isascii() and character not in "MW" else 9.6
-
-
-def _escaped(text: str) -> str:
-    return "".join(_apart(text))
-
-
-def _apart(text: str) -> Iterator[str]:
-    """The characters, with a group between two that TeX would join into a dash or a quotation mark."""
-    for character, following in zip(text, text[1:] + " ", strict=False):
-        yield _character(character)
-        if character == following and character in "-',":
-            yield "{}"
+    narrow = {".,:;'![]ijl": 2.6, " ": 3.1, "()": 3.6, "0123456789acefgorstz": 4.7, "vxy": 4.9, "bdhknpqu": 5.2}
+    other = 7.8 if character.isascii() and character not in "MW" else 9.6
+    return next((width for characters, width in narrow.items() if character in characters), other)
 
 
 def _character(character: str) -> str:

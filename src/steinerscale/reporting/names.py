@@ -155,6 +155,12 @@ def _with_settings(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name} ({', '.join(words)})" if words else name
 
 
+def warnings_for(scopes: Sequence[Scope]) -> list[str]:
+    """The marks that a figure or a table of these tasks must bear."""
+    warnings = [UNFINISHED] if any(scope.unfinished for scope in scopes) else []
+    return [*warnings, SIMULATED] if any(scope.simulated for scope in scopes) else warnings
+
+
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from steinerscale.analysis.scopes import Scope
 from steinerscale.registry import Registry
-from steinerscale.reporting.charts import Plot
+from steinerscale.reporting.charts import MOST_PANELS, Plot
 from steinerscale.reporting.names import ShortNames
 
 
@@ -28,7 +28,7 @@ class FigureSpec:
     panels: Callable[[Sequence[Scope], ShortNames], Iterable[Plot]] = field(repr=False)
     per_task: bool = False
     """Whether each task gets a figure of its own."""
-    most_panels: int = 12
+    most_panels: int = MOST_PANELS
     """Further panels go into another figure."""
     wide: bool = False
     """Whether even a single panel takes the page's full width."""
@@ -46,14 +46,6 @@ class ReportSection:
 
 def sections() -> list[ReportSection]:
     return sorted(REPORT_SECTIONS.values(), key=lambda section: (section.position, section.name))
-
-
-def plugin_headlines(scope: Scope) -> list[Headline]:
-    headlines: list[Headline] = []
-    for section in sections():
-        with REPORT_SECTIONS.blame(section.name):
-            headlines += section.headlines(scope)
-    return headlines
 
 
 REPORT_SECTIONS: Registry[ReportSection] = Registry("report section", [])

@@ -1,23 +1,23 @@
 """A view is some rows of the tidy tables, with how to show them. It gives a table and, if it has `Curves`, a figure."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from steinerscale.analysis.number_format import estimate_of, format_cost, interval, number
-from steinerscale.analysis.results import Column
-from steinerscale.analysis.scopes import Scope, largest, where
-from steinerscale.reporting.charts import PERCENT, Guide, Plot, Scale, Series, Shade, Style
+from steinerscale.analysis.number_format import Unit, estimate_of, format_cost, interval, number
+from steinerscale.analysis.scopes import MOST_MODELS, Scope, largest, where
+from steinerscale.reporting.charts import PERCENT, Chart, Guide, Plot, Scale, Series, Shade, Style, paged
 from steinerscale.reporting.names import ShortNames, keyword
 
-DIFFERENT_ITEMS = "The rows rest on different items, so their differences may come from the items alone"
 EVERY = object()
+"""As a `condition`, it selects the rows of every condition."""
+
 _KEY_HEADINGS = {
     "n": "N",
     "spent": "Cost per item",
@@ -31,26 +31,34 @@ _KEY_HEADINGS = {
     "best_single": "Best model",
     "other": "Other model",
 }
+_AXIS_TITLES = {"n": "Team size N", "steps": "Steps in the item"}
 _UNITS = {"share": " (%)", "points": " (points)"}
-_LABELS = ("team", "condition", "protocol", "baseline", "baseline_team", "other", "best_single", "among")
-_KEYWORDS = ("selector", "rule", "prompt", "subset", "source", "against", "target")
-_AXES = {"n": "Team size N", "round": "Round", "steps": "Steps in the item"}
-_ALWAYS_SHOWN = ("way", "n", "spent")
-"""Any other key that all rows share moves into the caption."""
+_KEYS_OF_LABELS = ("team", "condition", "protocol", "baseline", "baseline_team", "other", "best_single", "among")
+_KEYS_OF_KEYWORDS = ("selector", "rule", "prompt", "subset", "source", "against", "target")
+_ALWAYS_A_COLUMN = ("way", "n", "spent")
+"""Any other key that all of a table's rows share moves into its caption."""
 _MOST_NOTES = 3
 _MOST_BANDS = 3
 
-Record = dict[Any, Any]
+Row = dict[Any, Any]
 Keys = tuple[str, ...]
 
 
-class Line(NamedTuple):
-    """How one metric is drawn. Without a style, each of the view's series gets its own."""
+class Metric(NamedTuple):
+    """A metric as a column of a table, or as a line of a figure."""
 
-    metric: str
+    name: str
     label: str = ""
+    unit: Unit = "share"
     style: Style | None = None
+    """Without one, the figure has a line in a style of its own for each of its `series`."""
     intervals: bool = True
+    """Whether the figure shows them."""
+
+    @property
+    def heading(self) -> str:
+        label = self.label if self.label.startswith("pass@") else self.label[:1].upper() + self.label[1:]
+        return label + _UNITS.get(self.unit, "")
 
 
 @dataclass(frozen=True)
@@ -58,17 +66,15 @@ class Curves:
     """A figure: a panel for each `facet`, and in it the `lines` of each `series`, along the key `x`."""
 
     x: str
-    y_title: str
-    lines: Sequence[Line]
+    lines: Sequence[Metric]
     series: Keys = ()
     facet: Keys = ("team",)
+    y_title: str = ""
+    """By default, that of the task's score."""
     scale: Scale = "sizes"
     guide: Guide = ""
-    percent: bool = True
     shade: tuple[str, str, str] | None = None
     """A label, and the lower and the upper metric of the area that it names."""
-    only: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """The facets that are drawn, where all are too many."""
     wide: bool = False
     name: str = ""
     """The name of its files, if it is not the view's."""
@@ -76,7 +82,7 @@ class Curves:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The table has a row for each combination of `keys`, and a column for each metric that has a value.
+    """The table has a row for each combination of `keys`, and those `columns` that have a value.
 
     `rows` name their CSV file in the column `table`. Those whose `listed` is False are only drawn, and a column
     `x_title` names their axis. The key `way` stands for a row's protocol, round, selector and verifier.
@@ -88,23 +94,14 @@ class View:
     """How to read it. It never states a result."""
     rows: pd.DataFrame
     keys: Keys
-    columns: Sequence[Column]
+    columns: Sequence[Metric]
     curves: Curves | None = None
     unfolded: bool = False
     """Whether the page shows the table without a click."""
 
-    @cached_property
-    def records(self) -> list[Record]:
-        names, values = list(self.rows), self.rows.to_numpy(object).tolist()
-        return [dict(zip(names, row, strict=True)) for row in values]
 
-    @property
-    def sources(self) -> list[str]:
-        return list(dict.fromkeys(record["table"] for record in self.records))
-
-
-def each_team(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
-    """A table's rows under the featured condition, or under `EVERY` one, which only a task's first scope shows."""
+def table_rows(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
+    """A table's rows under the scope's condition. Those under `EVERY` condition go only to a task's first scope."""
     if keys.setdefault("condition", scope.condition) is EVERY:
         del keys["condition"]
         if not scope.featured:
@@ -113,26 +110,19 @@ def each_team(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
     return rows if rows.empty else rows.assign(table=table)
 
 
-def mean_team(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
-    """The mean over all the models that have such rows, if the scope shows that, as a team."""
-    own = each_team(scope, table, **keys) if scope.mean else pd.DataFrame()
-    if own.empty:
-        return own
-    count = len(set(own["team"]) - set(scope.mixes))
-    mean = each_team(scope, f"mean_{table}", teams=count, **keys)
-    return mean if mean.empty else mean.assign(team=f"Mean of {count} models")
-
-
-def with_mean(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
-    return joined(mean_team(scope, table, **keys), each_team(scope, table, **keys))
-
-
-def featured(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
-    """Each team's rows. The mean takes the models' place, unless it lacks their teams or one of their conditions."""
-    mean, own = mean_team(scope, table, **keys), each_team(scope, table, **keys)
-    if mean.empty or largest(mean) == 1 < largest(own) or set(mean["condition"]) != set(own["condition"]):
-        return own
-    return joined(mean, where(own, team=scope.mixes))
+def select(scope: Scope, table: str, *, keep_models: bool = False, **keys: Any) -> pd.DataFrame:
+    """The same, but where the scope shows the mean over its models, that takes their place or goes before them."""
+    rows = table_rows(scope, table, **keys)
+    if rows.empty or not scope.mean or "team" not in rows:
+        return rows
+    models = len(set(rows["team"]) - set(scope.mixes))
+    mean = table_rows(scope, f"mean_{table}", teams=models, **keys).assign(team=f"Mean of {models} models")
+    if keep_models:
+        return joined(mean, rows)
+    lacks_the_teams = largest(mean) == 1 < largest(rows)
+    if mean.empty or lacks_the_teams or set(mean["condition"]) != set(rows["condition"]):
+        return rows
+    return joined(mean, where(rows, team=scope.mixes))
 
 
 def joined(*frames: pd.DataFrame) -> pd.DataFrame:
@@ -166,178 +156,201 @@ class TextTable(NamedTuple):
     notes: list[str]
 
 
-def table_of(view: View, short: ShortNames) -> TextTable | None:
-    listed = [record for record in view.records if record.get("listed") is not False]
-    valued = {record["metric"] for record in listed if pd.notna(record["value"])}
-    columns = {column.metric: column for column in view.columns if column.metric in valued}
-    if not columns:
-        return None
-    listed = [record for record in listed if record["metric"] in columns]
-    groups = _grouped(listed, view.keys, short)
-    headings = [_KEY_HEADINGS.get(key, key.replace("_", " ").capitalize()) for key in view.keys]
-    common = []
-    if "condition" not in view.keys and len(conditions := {record.get("condition") for record in listed}) == 1:
-        common += [f"Condition: {short(condition)}" for condition in conditions if condition]
-    if differing := _differing_items(groups.values()):
-        headings.append("Items")
-        groups = {
-            (*keys, "".join(items)): records for (keys, records), items in zip(groups.items(), differing, strict=True)
-        }
-        common.append(DIFFERENT_ITEMS)
-    elif items := _item_counts(listed):
-        common.append(f"Over {items} item" if items == "1" else f"Over {items} items")
-    first = next(iter(groups))
-    always = [at for at, key in enumerate(view.keys) if key in _ALWAYS_SHOWN and first[at]]
-    varying = sorted({*_varying(groups), *always}) or [0]
-    shared = [f"{name}: {first[at]}" for at, name in enumerate(headings) if at not in varying and first[at]]
-    rows = []
-    for keys, records in groups.items():
-        by_metric = {record["metric"]: record for record in records}
-        if len(by_metric) < len(records):
-            raise ValueError(f"The keys of '{view.name}' do not tell its rows apart")
-        entries = [_entry(by_metric.get(metric), column) for metric, column in columns.items()]
-        rows.append(([keys[at] for at in varying], entries))
-    joined_notes = (record["note"] for record in listed if pd.notna(record["note"]))
-    notes = list(dict.fromkeys(note for joined in joined_notes for note in joined.split("; ")))
+class Shown:
+    """A view of one task, or of several, laid out as a table and as figures. `slug` ends the names of its files."""
+
+    def __init__(self, view: View, scopes: Sequence[Scope], slug: str, short: ShortNames) -> None:
+        self.view, self.scopes, self._short = view, scopes, short
+        self._suffix = f"-{slug}" if slug else ""
+        self.name = view.name + self._suffix
+        """The stem of its LaTeX file, and its id on the page."""
+        names = list(view.rows)
+        rows = [dict(zip(names, values, strict=True)) for values in view.rows.to_numpy(object).tolist()]
+        self._rows = [row for group in self._grouped(rows, view.keys[:1]).values() for row in group]
+        self.sources = list(dict.fromkeys(row["table"] for row in rows))
+        """The tables whose CSV files hold its numbers."""
+
+    @property
+    def featured(self) -> bool:
+        """Whether the page shows it without a click."""
+        return bool(self.charts or (self.view.unfolded and self.table))
+
+    @cached_property
+    def table(self) -> TextTable | None:
+        rows = [row for row in self._rows if row.get("listed") is not False]
+        with_value = {row["metric"] for row in rows if pd.notna(row["value"])}
+        columns = {metric.name: metric for metric in self.view.columns if metric.name in with_value}
+        if not columns:
+            return None
+        rows = [row for row in rows if row["metric"] in columns]
+        groups = list(self._grouped(rows, self.view.keys).values())
+        keys = list(dict.fromkeys([*self.view.keys, "condition"]))
+        shared = {key: self._text(rows[0], key) for key in keys if not self._varies(rows, key)}
+        own = [key for key in self.view.keys if key not in shared or (key in _ALWAYS_A_COLUMN and shared[key])]
+        own = own or keys[:1]
+        common = [f"{_key_heading(key)}: {text}." for key, text in shared.items() if text and key not in own]
+        headings = list(map(_key_heading, own))
+        body = [([self._text(group[0], key) for key in own], _entries(group, columns)) for group in groups]
+        if differing := _differing_items(groups):
+            common.append("The rows rest on different items, so their differences may come from the items alone.")
+            headings.append("Items")
+            for (texts, _), (items, mark) in zip(body, differing, strict=True):
+                texts.append(items + mark)
+        elif items := _item_counts(rows):
+            common.append("Over 1 item." if items == "1" else f"Over {items} items.")
+        return TextTable(
+            headings, [metric.heading for metric in columns.values()], body, " ".join(common), _notes(rows)
+        )
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        """There are none where each panel would hold a single point."""
+        if (curves := self.view.curves) is None:
+            return []
+        rows, of_many_models = self._rows_to_draw(curves)
+        facets = list(self._grouped(rows, curves.facet).values())
+        if all(len({(row[curves.x], row.get("item")) for row in facet}) < 2 for facet in facets):
+            return []
+        # A key goes where it tells things apart: into the legend, into the panels' titles, or else into the heading.
+        in_legend = tuple(key for key in curves.series if any(self._varies(facet, key) for facet in facets))
+        in_legend = in_legend or curves.series[-1:]
+        others = [key for key in (*curves.facet, *curves.series) if key not in in_legend]
+        in_titles = [key for key in others if self._varies(rows, key)]
+        heading = self._words(rows[0], [key for key in others if key not in in_titles])
+        titles = [self._words(facet[0], in_titles) for facet in facets]
+        if differing := _differing_items(facets):
+            for title, (items, mark) in zip(titles, differing, strict=True):
+                title.append(f"{items} items{mark}")
+        elif items := _item_counts(rows):
+            heading.append(f"{items} items")
+        if of_many_models:
+            heading.append("the weakest, a middle and the strongest model")
+        panels = [self._panel(curves, title, facet, in_legend) for title, facet in zip(titles, facets, strict=True)]
+        task = self._short.task(self.scopes[0]) if len(self.scopes) == 1 else ""
+        name = (curves.name or self.view.name) + self._suffix
+        return paged(name, ": ".join(filter(None, [task, ", ".join(heading)])), self.scopes, panels, wide=curves.wide)
+
+    def _rows_to_draw(self, curves: Curves) -> tuple[list[Row], bool]:
+        """The figure's rows, and whether some models are left out because a panel for each would be too many."""
+        metrics = {line.name for line in curves.lines}.union(curves.shade[1:] if curves.shade else ())
+        rows = [row for row in self._rows if row["metric"] in metrics]
+        rows = [row for row in rows if pd.notna(row["value"]) and pd.notna(row[curves.x])]
+        if not curves.facet:
+            return rows, False
+        scope, key = self.scopes[0], curves.facet[0]
+        models = list({row[key] for row in rows}.intersection(scope.models))
+        alone = scope.rows("summary", metric="accuracy", team=models)
+        if len(alone) <= MOST_MODELS:
+            return rows, False
+        by_strength = alone.sort_values("value", kind="stable")["team"].tolist()
+        left_out = set(models).difference(ends_and_middle(by_strength))
+        return [row for row in rows if row[key] not in left_out], True
+
+    def _panel(self, curves: Curves, title: list[str], rows: list[Row], in_legend: Keys) -> Plot:
+        names = list(dict.fromkeys(row[curves.x] for row in rows if isinstance(row[curves.x], str)))
+        scale = PERCENT if curves.lines[0].unit in _UNITS else 1
+
+        def points(own: list[Row]) -> np.ndarray:
+            """The arrays x, value, low and high, in the order of x. A name's x is its position."""
+            x = np.array([names.index(row[curves.x]) if names else row[curves.x] for row in own], float)
+            values = scale * np.array([(row["value"], row["low"], row["high"]) for row in own], float)
+            return np.vstack([x, values.T])[:, np.argsort(x, kind="stable")]
+
+        by_metric = defaultdict(list)
+        for row in rows:
+            by_metric[row["metric"]].append(row)
+        marks: list[Series | Shade] = []
+        for line in curves.lines:
+            groups = self._grouped(by_metric[line.name], () if line.style else in_legend)
+            for own in groups.values():
+                x, y, low, high = points(own)
+                if not line.intervals or (len(groups) > _MOST_BANDS and not names):
+                    low = high = np.full(len(x), np.nan)
+                label = line.label if line.style else ", ".join(self._words(own[0], in_legend))
+                marks.append(Series(label, x, y, low, high, line.style))
+        if curves.shade and all(by_metric[metric] for metric in curves.shade[1:]):
+            (x, low, *_), (upper_x, high, *_) = (points(by_metric[metric]) for metric in curves.shade[1:])
+            x, lower, upper = np.intersect1d(x, upper_x, return_indices=True)
+            marks.append(Shade(curves.shade[0], x, np.minimum(low[lower], high[upper]), high[upper]))
+        x_title = rows[0].get("x_title") or _AXIS_TITLES.get(curves.x, curves.x.capitalize())
+        y_title = curves.y_title or f"{self.scopes[0].type.words.axis} (%)"
+        two_lines = ", ".join(title[:1]) + "\n" + ", ".join(title[1:])
+        return Plot(two_lines.strip(), x_title, y_title, marks, curves.scale, curves.guide, [*map(self._short, names)])
+
+    def _grouped(self, rows: Iterable[Row], keys: Keys) -> dict[Keys, list[Row]]:
+        groups = defaultdict(list)
+        for row in rows:
+            groups[tuple(self._text(row, key) for key in keys)].append(row)
+        return groups
+
+    def _varies(self, rows: Iterable[Row], key: str) -> bool:
+        return len({self._text(row, key) for row in rows}) > 1
+
+    def _words(self, row: Row, keys: Iterable[str]) -> list[str]:
+        """A row's keys for a legend or a title, where no heading says what a number is."""
+        return [f"N = {text}" if key == "n" else text for key in keys if (text := self._text(row, key))]
+
+    def _text(self, row: Row, key: str) -> str:
+        if key == "way":
+            return self._short.way(*map(row.get, ("protocol", "round", "selector", "verifier")))
+        value: Any = row.get(key)
+        if isinstance(value, str):
+            if key in _KEYS_OF_LABELS:
+                return self._short(value)
+            if key in ("choice", "vote"):
+                return self._short.described(value)
+            return keyword(value) if key in _KEYS_OF_KEYWORDS else value
+        if pd.isna(value):
+            return ""
+        if key in ("spent", "budget") and "unit" in row:
+            return format_cost(value, row["unit"])
+        return "none" if math.isinf(value) else f"{value:g}"
+
+
+def ends_and_middle(values: Sequence[Any]) -> list[Any]:
+    return [values[0], values[len(values) // 2], values[-1]]
+
+
+def _key_heading(key: str) -> str:
+    return _KEY_HEADINGS.get(key, key.replace("_", " ").capitalize())
+
+
+def _entries(rows: list[Row], columns: dict[str, Metric]) -> list[Entry]:
+    entries = {}
+    for row in rows:
+        estimate, unit = estimate_of(row), columns[row["metric"]].unit
+        value = "" if math.isnan(estimate.value) else number(estimate.value, unit)
+        entries[row["metric"]] = Entry(value, interval(estimate, unit), estimate.note or "", row.get("flagged") is True)
+    if len(entries) < len(rows):
+        raise ValueError(f"A view's keys do not tell apart the rows of '{rows[0]['table']}'")
+    return [entries.get(name, Entry()) for name in columns]
+
+
+def _notes(rows: list[Row]) -> list[str]:
+    notes = list(dict.fromkeys(note for row in rows if pd.notna(row["note"]) for note in row["note"].split("; ")))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES} more in the CSV"]
-    return TextTable(
-        [headings[at] for at in varying],
-        [column.heading + _UNITS.get(column.unit, "") for column in columns.values()],
-        rows,
-        " ".join(f"{sentence}." for sentence in (*shared, *common)),
-        notes,
-    )
+    return notes
 
 
-def figure_of(view: View, short: ShortNames) -> tuple[str, list[Plot]]:
-    """What all the view's panels share, and the panels. There are none where each would hold a single point."""
-    if (curves := view.curves) is None:
-        return "", []
-    metrics = {line.metric for line in curves.lines} | set(curves.shade[1:] if curves.shade else ())
-    drawn = [record for record in view.records if record["metric"] in metrics]
-    drawn = [record for record in drawn if pd.notna(record["value"]) and pd.notna(record[curves.x])]
-    for key, wanted in curves.only.items():
-        drawn = [record for record in drawn if record[key] in wanted]
-    facets = _grouped(drawn, curves.facet, short)
-    if all(len({(record[curves.x], record.get("item")) for record in records}) < 2 for records in facets.values()):
-        return "", []
-    # A key goes where it tells things apart: into the panels' titles, into the legend, or else into the heading.
-    within = {at for records in facets.values() for at in _varying(_grouped(records, curves.series, short))}
-    in_legend = tuple(curves.series[at] for at in sorted(within)) or curves.series[-1:]
-    others = tuple(key for key in (*curves.facet, *curves.series) if key not in in_legend)
-    in_titles = [others[at] for at in _varying(_grouped(drawn, others, short))]
-    heading = [_named_key(drawn[0], key, short) for key in others if key not in in_titles]
-    differing = _differing_items(facets.values())
-    if not differing and (items := _item_counts(drawn)):
-        heading.append(f"{items} items")
-    panels = []
-    for index, records in enumerate(facets.values()):
-        words = [_named_key(records[0], key, short) for key in in_titles]
-        if differing:
-            words.append(" items".join(differing[index]))
-        first, *rest = list(filter(None, words)) or [""]
-        panels.append(_panel(f"{first}\n{', '.join(rest)}".strip(), curves, records, in_legend, short))
-    return ", ".join(filter(None, heading)), panels
+def _item_sets(rows: Iterable[Row]) -> set[tuple[int, str]]:
+    """The sets of items that the values are over: each one's size, and its name if the table gives one."""
+    rows = [row for row in rows if pd.notna(row["value"]) and pd.notna(row.get("items"))]
+    return {(int(row["items"]), row["item_set"] if pd.notna(row.get("item_set")) else "") for row in rows}
 
 
-def _panel(title: str, curves: Curves, records: list[Record], series: Keys, short: ShortNames) -> Plot:
-    names: list[str] = []
-    if isinstance(records[0][curves.x], str):
-        names = list(dict.fromkeys(record[curves.x] for record in records))
-
-    def points(own: Iterable[Record]) -> np.ndarray:
-        """The rows x, value, low and high, in the order of x."""
-        found = np.array([(position(record), record["value"], record["low"], record["high"]) for record in own], float)
-        found[:, 1:] *= PERCENT if curves.percent else 1
-        return found[np.argsort(found[:, 0], kind="stable")].T
-
-    def position(record: Record) -> float:
-        return float(names.index(record[curves.x]) if names else record[curves.x])
-
-    by_metric: dict[str, list[Record]] = defaultdict(list)
-    for record in records:
-        by_metric[record["metric"]].append(record)
-    marks: list[Series | Shade] = []
-    for line in curves.lines:
-        groups = _grouped(by_metric[line.metric], () if line.style else series, short)
-        for own in groups.values():
-            x, y, low, high = points(own)
-            if not line.intervals or (len(groups) > _MOST_BANDS and not names):
-                low = high = np.full(len(x), np.nan)
-            words = [] if line.style else [_named_key(own[0], key, short) for key in series]
-            marks.append(Series(", ".join(filter(None, [*words, line.label])), x, y, low, high, line.style))
-    if curves.shade and all(by_metric[metric] for metric in curves.shade[1:]):
-        (x, low, *_), (upper_x, high, *_) = (points(by_metric[metric]) for metric in curves.shade[1:])
-        x, here, there = np.intersect1d(x, upper_x, return_indices=True)
-        marks.append(Shade(curves.shade[0], x, np.minimum(low[here], high[there]), high[there]))
-    x_title = records[0].get("x_title") or _AXES.get(curves.x, curves.x.capitalize())
-    return Plot(title, x_title, curves.y_title, marks, curves.scale, curves.guide, list(map(short, names)))
-
-
-def _grouped(records: Iterable[Record], keys: Keys, short: ShortNames) -> dict[Keys, list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[tuple(_key_text(record, key, short) for key in keys)].append(record)
-    return groups
-
-
-def _varying(groups: Collection[Keys]) -> list[int]:
-    """The positions of the keys in which the groups differ."""
-    return [at for at, texts in enumerate(zip(*groups, strict=True)) if len(set(texts)) > 1]
-
-
-def _key_text(record: Record, key: str, short: ShortNames) -> str:
-    if key == "way":
-        return short.way(*map(record.get, ("protocol", "round", "selector", "verifier")))
-    value: Any = record.get(key)
-    if isinstance(value, str):
-        if key in _LABELS:
-            return short(value)
-        if key in ("choice", "vote"):
-            return short.described(value)
-        return keyword(value) if key in _KEYWORDS else value
-    if pd.isna(value):
-        return ""
-    if key in ("spent", "budget") and "unit" in record:
-        return format_cost(value, record["unit"])
-    return "none" if math.isinf(value) else f"{value:g}"
-
-
-def _named_key(record: Record, key: str, short: ShortNames) -> str:
-    """A key for a legend or a title, where no heading says what a number is."""
-    text = _key_text(record, key, short)
-    return f"N = {text}" if key == "n" else text
-
-
-def _entry(record: Record | None, column: Column) -> Entry:
-    if record is None:
-        return Entry()
-    estimate = estimate_of(record)
-    value = "" if math.isnan(estimate.value) else number(estimate.value, column.unit)
-    return Entry(value, interval(estimate, column.unit), estimate.note or "", record.get("flagged") is True)
-
-
-def _with_items(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if pd.notna(record["value"]) and pd.notna(record.get("items"))]
-
-
-def _item_counts(records: Iterable[Record]) -> str:
+def _item_counts(rows: Iterable[Row]) -> str:
     """How many items the values are over, such as "40" or "38 to 40"."""
-    counts = sorted({int(record["items"]) for record in _with_items(records)})
-    return " to ".join(dict.fromkeys(f"{count:,}" for count in (*counts[:1], *counts[-1:])))
+    sizes = sorted(size for size, _ in _item_sets(rows))
+    return " to ".join(dict.fromkeys(f"{size:,}" for size in (*sizes[:1], *sizes[-1:])))
 
 
-def _differing_items(groups: Collection[list[Record]]) -> list[tuple[str, str]]:
+def _differing_items(groups: Collection[list[Row]]) -> list[tuple[str, str]]:
     """Each group's number of items and any mark, such as " (set 2)", unless all the groups rest on the same items."""
-    sets: list[tuple[int, str]] = []
-    for records in groups:
-        own = [(int(record["items"]), record.get("item_set")) for record in _with_items(records)]
-        sets.append(max(((size, name if isinstance(name, str) else "") for size, name in own), default=(0, "")))
-    named = [(size, name) for size, name in dict.fromkeys(sets) if name]
-    uses = Counter(size for size, _ in named)
-    alike = [(size, name) for size, name in named if uses[size] > 1]
+    sets = [max(_item_sets(rows), default=(0, "")) for rows in groups]
+    named_sizes = {(size, name): size for size, name in sets if name}
+    alike = [items for items, size in named_sizes.items() if list(named_sizes.values()).count(size) > 1]
     if not alike and len({size for size, _ in sets if size}) < 2:
         return []
     marks = {items: f" (set {place})" for place, items in enumerate(alike, 1)}
-    return [(_item_counts(records), marks.get(items, "")) for records, items in zip(groups, sets, strict=True)]
+    return [(_item_counts(rows), marks.get(items, "")) for rows, items in zip(groups, sets, strict=True)]

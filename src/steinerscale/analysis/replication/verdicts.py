@@ -1,6 +1,7 @@
 """What a finding is made of, and how the estimates in a log decide it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -198,6 +199,21 @@ class Judged:
         if self._untested(evidence):
             return "not tested"
         return "inconclusive" if "inconclusive" in outcomes else "agrees"
+
+
+def tested(findings: Sequence[Judged]) -> list[Judged]:
+    return [judged for judged in findings if judged.verdict != "not tested"]
+
+
+def tally(findings: Sequence[Judged]) -> str:
+    """Such as "3 of 15 tested (2 agree, 1 differs)"."""
+    if counts := Counter(judged.verdict for judged in tested(findings)):
+        words = {verdict: verdict if count == 1 else verdict.removesuffix("s") for verdict, count in counts.items()}
+        said = ", ".join(f"{counts[verdict]} {words[verdict]}" for verdict in VERDICTS if verdict in counts)
+        return f"{counts.total()} of {len(findings)} tested ({said})"
+    if any(judged.dry_run for judged in findings):
+        return "none is tested, since simulated data tests nothing about models"
+    return "none is tested by these logs"
 
 
 def findings_tables(findings: Sequence[Judged]) -> dict[str, pd.DataFrame]:

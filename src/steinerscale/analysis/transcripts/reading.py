@@ -3,8 +3,8 @@
 import math
 from collections import Counter, defaultdict, namedtuple
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from steinerscale.core import Item, Message, TurnPlan
 from steinerscale.grading.kinds.lists import SEPARATOR, scoring_answers
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import STOPPED_EARLY
-from steinerscale.logs.storage.store import REPLY_KEY, GroupKey
+from steinerscale.logs.storage.store import REPLY_KEY
 from steinerscale.protocols.quoting import DONOR, read_seen
 
 Grade = Literal["right", "partial", "wrong", "unparsed", "comment"]
@@ -41,10 +41,10 @@ _TEAM = ["item_id", "condition_id", "team_size", "repeat"]
 _PLACE = ["protocol_id", "protocol", "round", "role", "step", "model", "parent_turn", "seen"]
 _READING = ["answer", "correct", "credit", "log10", "error", "unparsed_reason", "finish_reason", "carried_over"]
 _COLUMNS = list(dict.fromkeys([*_TEAM, *REPLY_KEY, *_PLACE, *_READING, "picked", "passed"]))
+_team_key = attrgetter(*_TEAM)
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     speaker: str
     text: str
     grade: Grade
@@ -55,8 +55,7 @@ class Reply:
     prompt: tuple[Message, ...]
 
 
-@dataclass(frozen=True)
-class Round:
+class Round(NamedTuple):
     title: str
     outcome: str
     replies: list[Reply]
@@ -80,10 +79,9 @@ class Grid(NamedTuple):
     rows: list[tuple[str, list[Answer]]]
 
 
-@dataclass(frozen=True)
-class Transcript:
+class Transcript(NamedTuple):
     item: Item
-    labels: dict[str, str]
+    labels: dict[str, object]
     """What identifies the team, under the names of the options of `steinerscale show`."""
     simulated: bool
     grid: Grid | None
@@ -98,21 +96,18 @@ def read_transcripts(
 
     An `abridged` one has only the turns of the case's own protocol, and the shortened replies of a few members.
     """
-    by_group: dict[GroupKey, list[Case]] = defaultdict(list)
-    for case in cases:
-        by_group[case.group.key].append(case)
     found = {}
-    for own in (batch for group in by_group.values() for batch in _batches(group)):
-        group = own[0].group
-        rows = _rows_by_team(log, group, own)
-        teams = [_Team(log, case, rows[_team_key(case)], abridged) for case in own]
-        shown = list({row for team in teams for turn in team.turns for row in team.shown(turn)})
-        wanted = pa.table({name: pa.array([getattr(row, name) for row in shown], pa.int64()) for name in REPLY_KEY})
-        texts = {
-            shown[position]: excerpt(text) if abridged else text
-            for position, text in log.generations.responses(group.team.id, wanted)
-        }
-        for case, team in zip(own, teams, strict=True):
+    for batch in _batches(cases):
+        group = batch[0].group
+        rows = _rows_by_team(log, group, batch)
+        teams = {case: _Team(log, case, rows[_team_key(case)], abridged) for case in batch}
+        shown = list({row for team in teams.values() for turn in team.turns for row in team.shown(turn)})
+        keys = pa.table({name: pa.array([getattr(row, name) for row in shown], pa.int64()) for name in REPLY_KEY})
+        texts = {}
+        for position, text in log.generations.responses(group.team.id, keys):
+            # A reply that was stopped after its answer ends in blank lines.
+            texts[shown[position]] = excerpt(text.rstrip()) if abridged else text.rstrip()
+        for case, team in teams.items():
             found[case] = team.transcript(texts, _prompts(log, case, team.turns) if prompts else {})
     return [found[case] for case in cases]
 
@@ -126,13 +121,13 @@ def excerpt(text: str) -> str:
 
 
 def _batches(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
-    """As many as can be read together. Each member's row lists all that it saw, so a team's rows grow as N squared."""
-    count = max(_MOST_QUOTES // max(case.team_size**2 + 1 for case in cases), 1)
-    return (cases[start : start + count] for start in range(0, len(cases), count))
-
-
-def _team_key(case: Case) -> tuple[Any, ...]:
-    return tuple(getattr(case, name) for name in _TEAM)
+    """As many of a group's as can be read together. A member's row lists all that it saw, so a team's grow as N²."""
+    by_group: dict[object, list[Case]] = defaultdict(list)
+    for case in cases:
+        by_group[case.group.key].append(case)
+    for own in by_group.values():
+        count = max(_MOST_QUOTES // max(case.team_size**2 + 1 for case in own), 1)
+        yield from (own[start : start + count] for start in range(0, len(own), count))
 
 
 def _rows_by_team(log: Log, group: Group, cases: Sequence[Case]) -> dict[tuple[Any, ...], list[Any]]:
@@ -212,11 +207,15 @@ class _Team:
             place = {"round": first.round, "protocol": first.protocol, "step": int(first.step or 0)}
             title = _TITLES[first.role].format(**place, steps=len(self._logged.item.steps))
             rounds.append(Round(title, self._outcome(turn)[0], replies, len(turn) - len(rows)))
-        labels = {"task": case.group.task, "item": self._logged.label, "team": case.group.team.label}
-        labels["condition"] = self._log.settings[case.condition_id].label
-        if self._protocol:
-            labels["protocol"] = self._log.settings[self._protocol.id].label
-        labels |= {"size": str(case.team_size), "repeat": str(case.repeat)}
+        labels: dict[str, object] = {
+            "task": case.group.task,
+            "item": self._logged.label,
+            "team": case.group.team.label,
+            "condition": self._log.settings[case.condition_id].label,
+            "protocol": self._log.settings[case.protocol_id].label if case.protocol_id else None,
+            "size": case.team_size,
+            "repeat": case.repeat,
+        }
         grid = self._grid() if len(self._rounds) > 1 else None
         return Transcript(self._logged.item, labels, case.group.simulated, grid, rounds)
 
@@ -278,10 +277,10 @@ class _Team:
             return "It read no replies." if read_nothing else f"It read round {first.round - 1}.", Answer()
         if not TurnPlan(first.round, first.role).answers:
             return "Comments are not graded.", Answer()
-        if first.step is not None:
-            return self._step_outcome(turn), Answer()
         if len(turn) < first.team_size:
             return f"Unfinished: the log has {len(turn)} of {first.team_size} replies.", Answer()
+        if first.step is not None:
+            return self._step_outcome(turn), Answer()
         if item.task_type == "additive":
             so_far = [row for earlier in self._rounds if earlier[0].round < first.round for row in earlier]
             return _coverage([*so_far, *turn], item)
@@ -293,11 +292,8 @@ class _Team:
         """The step's question and reference, its vote, and whose answer the next step was shown."""
         first, item = turn[0], self._logged.item
         step = item.steps[int(first.step) - 1]
-        sentences = [" ".join(f"{step.question} (reference: {step.reference})".split())]
-        if len(turn) < first.team_size:
-            sentences.append(f"Unfinished: the log has {len(turn)} of {first.team_size} replies.")
-        else:
-            sentences.append(_combined(turn, item.at_step(int(first.step)))[0])
+        asked = " ".join(f"{step.question} (reference: {step.reference})".split())
+        sentences = [asked, _combined(turn, item.at_step(int(first.step)))[0]]
         for following, *_ in self.turns:
             if (following.role, following.step) == (first.role, first.step + 1) and following.passed is not None:
                 sentences.append(f"The answer of {self._name(following.passed)} is passed on.")

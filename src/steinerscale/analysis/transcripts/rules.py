@@ -1,7 +1,6 @@
 """What became of each team, by rules that read grades and no text. `show --case` and the report both use them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +16,8 @@ Part = Literal["first", "later", "steps"]
 """Round 1, what a later round or a judge made of it, or a chain of steps."""
 
 _VOTES, _ESTIMATES = ("disjunctive",), ("compensatory",)
+_BOTH = _VOTES + _ESTIMATES
+_CLOSE = "within one order of magnitude"
 
 
 class Rule(NamedTuple):
@@ -25,10 +26,6 @@ class Rule(NamedTuple):
     text: str
     task_types: tuple[str, ...] = ()
     """The only ones that it suits, if it does not suit all."""
-    telling: bool = False
-    """Whether its items are the first to read, so that the report has more of them."""
-    overlaps: bool = False
-    """Whether its teams fit another rule of its part too. The others split a part's teams among them."""
 
     def suits(self, task_type: str) -> bool:
         return not self.task_types or task_type in self.task_types
@@ -36,81 +33,48 @@ class Rule(NamedTuple):
 
 RULES = {
     "voted_right": Rule("first", "Voted right", "The round-1 vote went to the right answer.", _VOTES),
-    "tied": Rule(
-        "first", "Tied", "Right and wrong answers tied in round 1. The vote scores its chance in a draw.", _VOTES
-    ),
-    "outvoted": Rule(
-        "first",
-        "Held, but outvoted",
-        "A member was right in round 1, and the vote went to a wrong answer.",
-        _VOTES,
-        telling=True,
-    ),
+    "tied": Rule("first", "Tied", "In round 1, the right answer tied with a wrong one.", _VOTES),
+    "outvoted": Rule("first", "Held, but outvoted", "A member was right in round 1, but a wrong answer won.", _VOTES),
     "averaged_right": Rule(
-        "first",
-        "Averaged right",
-        "In round 1, a member and the geometric mean were both within one order of magnitude.",
-        _ESTIMATES,
+        "first", "Averaged right", f"In round 1, a member and the geometric mean were both {_CLOSE}.", _ESTIMATES
     ),
     "errors_cancelled": Rule(
-        "first",
-        "Errors cancelled",
-        "In round 1, no member was within one order of magnitude, but the geometric mean was.",
-        _ESTIMATES,
+        "first", "Errors cancelled", f"In round 1, no member was {_CLOSE}, but the geometric mean was.", _ESTIMATES
     ),
     "averaged_away": Rule(
-        "first",
-        "Held, but averaged away",
-        "In round 1, a member was within one order of magnitude, and the geometric mean was not.",
-        _ESTIMATES,
-        telling=True,
+        "first", "Held, but averaged away", f"In round 1, a member was {_CLOSE}, but their mean was not.", _ESTIMATES
     ),
-    "nobody_right": Rule(
-        "first", "Nobody had it", "In round 1, no member was right, and nor was the team.", _VOTES + _ESTIMATES
-    ),
+    "nobody_right": Rule("first", "Nobody had it", "In round 1, no member was right, and nor was the team.", _BOTH),
     "all_points": Rule("first", "All the points", "On lists or with partial credit: round 1 earned all the points."),
     "most_points": Rule("first", "Half or more", "Round 1 earned half of the points or more, but not all."),
-    "few_points": Rule("first", "Under half", "Round 1 earned some of the points, but under half.", telling=True),
+    "few_points": Rule("first", "Under half", "Round 1 earned some of the points, but under half."),
     "no_points": Rule("first", "No points", "Round 1 earned no points."),
-    "unparsed": Rule(
-        "first", "With an unreadable reply", "No answer could be read from some member's reply.", overlaps=True
-    ),
-    "improved": Rule(
-        "later", "Improved", "The team's last round, or its judge, scored more than round 1.", telling=True
-    ),
-    "worsened": Rule(
-        "later", "Worsened", "The team's last round, or its judge, scored less than round 1.", telling=True
-    ),
+    "unparsed": Rule("first", "With an unreadable reply", "No answer could be read from some member's reply."),
+    "improved": Rule("later", "Improved", "The team's last round, or its judge, scored more than round 1."),
+    "worsened": Rule("later", "Worsened", "The team's last round, or its judge, scored less than round 1."),
     "unchanged": Rule("later", "Unchanged", "The team's last round, or its judge, scored the same as round 1."),
     "wrong_then_right": Rule(
-        "later",
-        "All wrong, then right",
-        "Every member was wrong in round 1, and the team was right in the end.",
-        _VOTES + _ESTIMATES,
-        overlaps=True,
+        "later", "All wrong, then right", "Every member was wrong in round 1, and the team was right in the end.", _BOTH
     ),
     "pulled_to_majority": Rule(
         "later",
         "Best member pulled away",
-        "The best estimate of round 1 was within one order of magnitude and the others' mean was not. "
-        "After debate, that member had moved towards the others and out of range.",
+        f"The best estimate of round 1 was {_CLOSE} and the others' mean was not. After debate, that member had moved "
+        "towards the others and out of range.",
         _ESTIMATES,
-        overlaps=True,
     ),
     "chain_right": Rule("steps", "Every step right", "The relay's vote was right at every step."),
     "chain_tied": Rule("steps", "Tied at the end", "The relay was right until its last step, where the vote was tied."),
-    "step_outvoted": Rule(
-        "steps",
-        "Broke, though held",
-        "At the relay's first wrong step, a member was right, but another answer won.",
-        telling=True,
-    ),
+    "step_outvoted": Rule("steps", "Broke, though held", "At the relay's first wrong step, a right answer lost."),
     "step_missed": Rule("steps", "Broke, nobody had it", "At the relay's first wrong step, no member was right."),
 }
+TELLING = {"outvoted", "averaged_away", "few_points", "improved", "worsened", "step_outvoted"}
+"""The rules whose items are the first to read, so that the report has more of them."""
+OVERLAPPING = {"unparsed", "wrong_then_right", "pulled_to_majority"}
+"""The rules whose teams fit another rule of their part too. The others split a part's teams among them."""
 
 
-@dataclass(frozen=True)
-class Outcomes:
+class Outcomes(NamedTuple):
     """Teams of one size, followed as far as one protocol takes them. Each array has an entry per team."""
 
     part: Part
@@ -118,13 +82,14 @@ class Outcomes:
     teams: Teams
     """The teams in round 1 or, in a relay, at the first step that was not right, or else the last."""
     last: Ints
-    """The rows of the last round or the verdict, shaped like `teams.rows`."""
+    """The rows of each team's last round, or of its judge's verdict."""
     reached: Ints
     """The number of that round or step."""
     scores: tuple[Floats, Floats]
     """The scores of `teams.rows` and of `last`."""
     matches: dict[str, Bools]
     """Which teams fit, by the name of each rule that applies."""
+    by_judge: bool = False
 
     @property
     def size(self) -> int:
@@ -139,7 +104,8 @@ class Outcomes:
 def every_outcome(cell: Cell) -> Iterator[Outcomes]:
     for size in cell.sizes:
         yield (first := first_round(cell, size))
-        for protocol in dict.fromkeys(stage.protocol for stage in cell.turns.teams if stage != FIRST):
+        stages = [stage for stage, by_size in cell.turns.teams.items() if size in by_size]
+        for protocol in dict.fromkeys(stage.protocol for stage in stages):
             if (setting := cell.protocol(protocol)) and setting.members_vote:
                 yield revised(cell, first, setting.label)
         yield from (judged(cell, first, stage) for stage, by_size in cell.turns.judges.items() if size in by_size)
@@ -181,28 +147,41 @@ def first_round(cell: Cell, size: int) -> Outcomes:
 
 def revised(cell: Cell, first: Outcomes, protocol: str) -> Outcomes:
     """Each team's last complete round under a protocol whose members vote."""
-    last, reached, unparsed = first.last.copy(), first.reached.copy(), first.matches["unparsed"].copy()
-    for stage, by_size in cell.turns.teams.items():
-        if stage.protocol == protocol and (teams := by_size.get(first.size)):
-            here, there = first.teams.matching(teams)
-            last[here], reached[here] = teams.rows[there], stage.round
-            unparsed[here] |= _unparsed(cell, teams.rows[there])
-    here, score = np.flatnonzero(reached > 1), np.zeros(len(last))
-    for round in np.unique(reached[here]):
-        score[reached == round] = _score(cell, last[reached == round])
-    found = _later(cell, first, protocol, here, last[here], reached[here], score[here], unparsed[here])
+    stages = {stage: by_size for stage, by_size in cell.turns.teams.items() if stage.protocol == protocol}
+    rounds = {stage.round: by_size[first.size] for stage, by_size in stages.items() if first.size in by_size}
+    found = _followed(cell, first, protocol, rounds)
     if cell.task.type.name in _ESTIMATES and (setting := cell.protocol(protocol)) and setting.is_debate:
-        found.matches["pulled_to_majority"] = _pulled(*(cell.replies.error[x] for x in (found.teams.rows, found.last)))
+        errors = cell.replies.error
+        found.matches["pulled_to_majority"] = _pulled(errors[found.teams.rows], errors[found.last])
     return found
 
 
 def judged(cell: Cell, first: Outcomes, stage: Stage) -> Outcomes:
-    verdicts = cell.turns.judges[stage][first.size]
-    here, there = first.teams.matching(verdicts)
-    last = verdicts.rows[there]
-    score = cell.replies.credit[last[:, 0]].astype(float).round(9)
-    unparsed = first.matches["unparsed"][here] | _unparsed(cell, last)
-    return _later(cell, first, stage.protocol, here, last, np.full(len(here), stage.round), score, unparsed)
+    found = _followed(cell, first, stage.protocol, {stage.round: cell.turns.judges[stage][first.size]})
+    return found._replace(by_judge=True)
+
+
+def _followed(cell: Cell, first: Outcomes, protocol: str | None, rounds: Mapping[int, Teams]) -> Outcomes:
+    """The teams of round 1 that took any of these later turns, each as far as it got."""
+    count, speakers = len(first.last), next(iter(rounds.values())).rows.shape[1]
+    last, reached, score = np.zeros((count, speakers), int), np.zeros(count, int), np.zeros(count)
+    matches = first.matches | {"unparsed": first.matches["unparsed"].copy()}
+    for round, teams in rounds.items():
+        here, there = first.teams.matching(teams)
+        last[here], reached[here] = teams.rows[there], round
+        matches["unparsed"][here] |= _unparsed(cell, teams.rows[there])
+    for round in np.unique(reached[reached > 0]):
+        score[reached == round] = _score(cell, last[reached == round])
+    before = first.scores[0]
+    matches |= {"improved": score > before, "worsened": score < before, "unchanged": score == before}
+    if cell.task.type.name in _BOTH:
+        # A member who gave no answer was silent, which is not the same as wrong.
+        all_wrong = ~cell.replies.correct[first.teams.rows].any(axis=1) & ~first.matches["unparsed"]
+        matches["wrong_then_right"] = all_wrong & (score == 1) & (first.size > 1)
+    took = reached > 0
+    teams = Teams(first.teams.item[took], first.teams.repeat[took], first.teams.rows[took])
+    matches = {rule: fits[took] for rule, fits in matches.items()}
+    return Outcomes("later", protocol, teams, last[took], reached[took], (before[took], score[took]), matches)
 
 
 def relay(cell: Cell, protocol: str, chains: Chains) -> Outcomes:
@@ -220,27 +199,6 @@ def relay(cell: Cell, protocol: str, chains: Chains) -> Outcomes:
     return Outcomes("steps", protocol, Teams(chains.item, chains.repeat, rows), rows, step + 1, (score, score), matches)
 
 
-def _later(
-    cell: Cell,
-    first: Outcomes,
-    protocol: str | None,
-    here: Ints,
-    last: Ints,
-    reached: Ints,
-    score: Floats,
-    unparsed: Bools,
-) -> Outcomes:
-    """`here` has the positions in `first` of the teams that the other arrays describe."""
-    teams = Teams(first.teams.item[here], first.teams.repeat[here], first.teams.rows[here])
-    before, matches = first.scores[0][here], {rule: fits[here] for rule, fits in first.matches.items()}
-    if RULES["wrong_then_right"].suits(cell.task.type.name):
-        # A member who gave no answer was silent, which is not the same as wrong.
-        all_wrong = ~cell.replies.correct[teams.rows].any(axis=1) & ~matches["unparsed"]
-        matches["wrong_then_right"] = all_wrong & (score == 1) & (first.size > 1)
-    matches |= {"improved": score > before, "worsened": score < before, "unchanged": score == before}
-    return Outcomes("later", protocol, teams, last, reached, (before, score), matches | {"unparsed": unparsed})
-
-
 def _score(cell: Cell, rows: Ints) -> Floats:
     """The teams' scores as in the curves, but rounded, since shares of points may not add up to exactly 1."""
     return team_scores(rows, cell.replies, cell.task)[cell.task.score].round(9)
@@ -251,6 +209,7 @@ def _unparsed(cell: Cell, rows: Ints) -> Bools:
 
 
 def _pulled(before: Floats, after: Floats) -> Bools:
+    """The rule `pulled_to_majority`, from the members' errors in the first and the last round."""
     best = np.argmin(np.nan_to_num(np.abs(before), nan=np.inf), axis=1)[:, None]
     others = stats.geometric_mean(np.where(np.arange(before.shape[1]) == best, np.nan, before))
     was, became = (np.take_along_axis(errors, best, axis=1)[:, 0] for errors in (before, after))

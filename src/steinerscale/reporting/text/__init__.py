@@ -1,1 +1,1 @@
-"""Results as plain sentences, for the terminal and the page."""
+"""SHIM"""
