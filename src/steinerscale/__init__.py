@@ -3,46 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from steinerscale.errors import SteinerscaleError
+
 if TYPE_CHECKING:
     from steinerscale.analysis.comparison import compare
     from steinerscale.analysis.pipeline import analyze
     from steinerscale.api import figures, forecast, plan, report, run, score
-    from steinerscale.errors import SteinerscaleError
     from steinerscale.grading import Grade, grade
     from steinerscale.ingest import import_file
     from steinerscale.logs.dataframe import read_logs
 
 __version__ = "0.3.0"
-__all__ = [
-    "Grade",
-    "SteinerscaleError",
-    "analyze",
-    "compare",
-    "figures",
-    "forecast",
-    "grade",
-    "import_file",
-    "plan",
-    "read_logs",
-    "report",
-    "run",
-    "score",
-]
+__all__ = [  # noqa: RUF022
+    "plan", "run", "score", "import_file", "read_logs", "analyze", "compare", "forecast", "report", "figures",
+    "grade", "Grade", "SteinerscaleError",
+]  # fmt: skip
 
 _HOMES = {
-    **dict.fromkeys(("figures", "forecast", "plan", "report", "run", "score"), "api"),
-    "analyze": "analysis.pipeline",
-    "compare": "analysis.comparison",
-    **dict.fromkeys(("Grade", "grade"), "grading"),
-    "SteinerscaleError": "errors",
+    **dict.fromkeys(("plan", "run", "score", "forecast", "report", "figures"), "api"),
+    **dict.fromkeys(("grade", "Grade"), "grading"),
     "import_file": "ingest",
     "read_logs": "logs.dataframe",
+    "analyze": "analysis.pipeline",
+    "compare": "analysis.comparison",
 }
 _MODULES = ("grading", "logs", "plugins", "stats")
-
-
-def _defined(name: str) -> Any:
-    return getattr(import_module(f"steinerscale.{_HOMES[name]}"), name)
 
 
 def __getattr__(name: str) -> Any:
@@ -51,11 +36,11 @@ def __getattr__(name: str) -> Any:
         return import_module(f"steinerscale.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'steinerscale' has no attribute {name!r}")
-    value = _defined(name)
-    if _HOMES[name] not in ("grading", "errors"):
+    value = getattr(import_module(f"steinerscale.{_HOMES[name]}"), name)
+    if _HOMES[name] != "grading":  # That package checks its own arguments.
         from steinerscale.arguments import checked
 
-        value = checked(value, _defined("analyze") if name == "report" else None)
+        value = checked(value, __getattr__("analyze") if name == "report" else None)
     globals()[name] = value
     return value
 

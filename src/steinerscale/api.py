@@ -1,4 +1,4 @@
-"""The verbs that Python programs and the command line share. `docs/reference/python.md` describes the public ones.
+"""The verbs that Python programs and the command line call. `docs/reference/python.md` describes the public ones.
 
 Each imports what it needs when it is called, so that none waits for another's libraries. `analyze`, `compare`, `grade`,
 `import_file` and `read_logs` need nothing beyond their own packages, so `__init__` exports them from there.
@@ -52,13 +52,13 @@ class RunResult(Result):
     planned: int
     generated: int
     missing: int
-    """Generations: all of the study or shard, those that this call made, and those that the log still lacks."""
+    """Three counts of generations: all of the study or shard, those that this call made, and those still missing."""
     failed: Mapping[str, str]
     """The models that could not be loaded or that died, with the cause."""
     exit_status: int
     scored: int = 0
     missing_scores: int = 0
-    """Scores by graders and verifiers: those that this call made, and those that the log still lacks."""
+    """Two counts of scores by graders and verifiers: those that this call made, and those still missing."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +113,7 @@ def score(
     plugins: PluginNames = (),
     check: bool = True,
 ) -> RunResult:
-    """Add a `grader` or `verifiers` to a log's tasks, and score the replies that they have not. It generates nothing.
+    """Add a `grader` or `verifiers` to a log's tasks, and have them score its replies. It generates nothing.
 
     Each is an entry of a study, as a mapping or as YAML. `drop` takes out verifiers by their labels, or "grader".
     `check` is as in `run`.
@@ -208,9 +208,8 @@ def report(
             reading = _reading_options(all_cells, settings.strict, plugins)
             files = report_files(overview, lambda: read_report_inputs(log, tables, filters, reading), forks)
     paths = _publish(folder, files)
-    return Report(
-        "\n".join([*summary_lines(overview, details=details), *written(overview, files, folder)]), tables, paths
-    )
+    lines = [*summary_lines(overview, details=details), *written(overview, files, folder)]
+    return Report("\n".join(lines), tables, paths)
 
 
 def figures(tables: "AnalyzedLog") -> "dict[str, Figure]":
@@ -296,7 +295,7 @@ def show(
     prompts: bool = False,
     all_cells: bool = False,
     strict: bool = False,
-    plugins: PluginNames = (),
+    plugins: Sequence[str] = (),
     task: str | None = None,
     team: str | None = None,
     **filters: Any,
@@ -307,7 +306,7 @@ def show(
     from steinerscale.analysis.transcripts.rules import RULES
     from steinerscale.reporting.text.transcript import transcript_lines
 
-    log = _open(logs, plugins := plugin_list(plugins), all_cells, strict=strict)
+    log = _open(logs, plugins, all_cells, strict=strict)
     rule = None if case in (None, "any") else str(case).replace("-", "_")
     wanted = Wanted(tasks=(task,) if task else (), teams=(team,) if team else (), **filters)
     cases, lines = find_cases(log, rule, wanted, count=count, seed=seed), []
@@ -366,20 +365,19 @@ def set_hidden(
     elif by_label:
         changed = hiding.hide_cells(root, tasks, teams, conditions, hide=hide)
     else:
-        how = (
-            f"To {'hide' if hide else 'unhide'} something, name it with --run, --study, --team, --condition or --task."
-        )
+        verb = "hide" if hide else "unhide"
+        how = f"To {verb} something, name it with --run, --study, --team, --condition or --task."
         return Result("\n".join([*hiding.hide_listing(root), "", f"Nothing was changed. {how}"]))
-    if changed.what and not by_label:
+    if not changed.what:
+        return Result(f"Nothing to do: that is {'already' if hide else 'not'} hidden.")
+    if not by_label:
         # Other replies, or an earlier listing's references, may count now.
         log = open_with_runs(root)
         for remark in update_grades(log, dict(log.catalog.known_items()), adding=False):
             note(remark)
-    if not changed.what:
-        return Result(f"Nothing to do: that is {'already' if hide else 'not'} hidden.")
     undo = f"Nothing is deleted: `steinerscale unhide {shlex.quote(str(root))}` lists what can come back."
     effect = f"{changed.replies:,} fewer replies count. {undo}" if hide else f"{changed.replies:,} more replies count."
-    return Result("\n".join([*(f"{'Hidden' if hide else 'Back'}: {each}" for each in changed.what), effect]))
+    return Result("\n".join([*(f"{'Hidden' if hide else 'Back'}: {what}" for what in changed.what), effect]))
 
 
 def status(logs: PathLike) -> Result:
@@ -443,7 +441,8 @@ def _open(logs: PathLike, plugins: PluginNames, all_cells: bool, *, strict: bool
 
 def _reading_options(all_cells: bool, strict: bool, plugins: Sequence[str]) -> list[str]:
     """The options with which `steinerscale show` reads a log in the same way."""
-    return ["--all"] * all_cells + ["--strict"] * strict + [word for each in plugins for word in ("--plugin", each)]
+    options = [flag for flag, is_set in (("--all", all_cells), ("--strict", strict)) if is_set]
+    return options + [word for plugin in plugins for word in ("--plugin", plugin)]
 
 
 def _publish(out: Path, files: Mapping[str, bytes], stale: tuple[str, ...] = ("",)) -> list[Path]:

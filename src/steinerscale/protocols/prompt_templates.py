@@ -219,8 +219,8 @@ def load_template(name_or_path: str, kinds: Iterable[str] = ANSWER_KINDS) -> Tem
     )
 
 
-def _is_texts(value: Any, wanted: type) -> bool:
-    return type(value) is wanted and all(isinstance(part, str) for part in value)
+def _is_texts(value: Any, wanted: Any) -> bool:
+    return isinstance(value, wanted) and all(isinstance(part, str) for part in value)
 
 
 def _answer_instructions(further_kinds: Iterable[str]) -> str:
