@@ -71,9 +71,10 @@ class Status:
         rates = {key: measured_rate(self.records, key[0], simulated=key[1]) for key in work}
         seconds = 0.0
         for key, missing in work.items():
-            alike = [
-                rate for other, rate in rates.items() if rate and (other == key if rates[key] else other[1] == key[1])
-            ]
+            if own_rate := rates[key]:
+                alike = [own_rate]
+            else:
+                alike = [rate for (_, simulated), rate in rates.items() if rate and simulated == key[1]]
             if missing and not alike:
                 return None
             seconds += sum(missing / rate / len(alike) for rate in alike)

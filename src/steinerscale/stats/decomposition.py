@@ -16,7 +16,7 @@ _OUTLIER = 5 * 1.4826
 
 
 class Decomposition(NamedTuple):
-    """Per item, over its parsed replies. An item with fewer than two has no `variance` and enters no statistic."""
+    """Each item's mean error and its variance. An item with under two estimates enters no statistic."""
 
     bias: Floats
     variance: Floats
@@ -82,10 +82,8 @@ class Decomposition(NamedTuple):
         half_width = stdtrit(np.maximum(self.estimates - 1, 1), 1 - _MISS) * np.sqrt(self.bias_noise)
         half_width = np.maximum(half_width, ndtri(1 - _MISS) * np.sqrt(outliers / np.maximum(self.estimates, 1)))
         size = np.abs(self.bias)
-        inside, outside = (
-            within_order(size + half_width),
-            ~np.isnan(half_width) & ~within_order(np.maximum(size - half_width, 0)),
-        )
+        inside = within_order(size + half_width)
+        outside = ~np.isnan(half_width) & ~within_order(np.maximum(size - half_width, 0))
         sure = share(inside).where(keep).through(lambda share: np.maximum(share - _MISS, 0) / (1 - _MISS), (0, 1))
         possible = share(~outside).where(keep).through(lambda share: np.minimum(share / (1 - 2 * _MISS), 1), (0, 1))
         squares = mean(np.where(np.isnan(half_width), 1, self.squared_bias)).where(keep)

@@ -25,7 +25,7 @@ EXHAUSTIVE = 500
 
 class Choice(NamedTuple):
     mix: Mix
-    """Chosen on all items."""
+    """The team that is best on all items."""
     mix_scores: Floats
     """Each item's score under the choice that the other folds made."""
     single_scores: list[Floats]

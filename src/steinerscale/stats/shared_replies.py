@@ -12,9 +12,9 @@ import pandas as pd
 from steinerscale.stats.arrays import Bools, Floats, Ints
 
 _BEYOND_CHANCE = 3.5
-"""Standard deviations."""
+"""In standard deviations, as is the next."""
 _HINT_OF_SHARING = 2.5
-"""Likewise. To count a reply twice overstates what was measured, and to drop one only shortens the curve."""
+"""It is lower, since to count a reply twice overstates what was measured, and to drop one only shortens the curve."""
 
 
 class EqualPairs(NamedTuple):
@@ -22,10 +22,10 @@ class EqualPairs(NamedTuple):
 
     pairs: float
     equal: float
-    """Those whose texts are equal."""
+    """The pairs whose texts are equal."""
     expected: float
     variance: float
-    """Both of `equal`, were each item's texts shuffled."""
+    """The mean and variance that `equal` would have if each item's texts were shuffled."""
 
     @property
     def z(self) -> float:

@@ -45,21 +45,21 @@ _SAMPLES_MARGIN = 1.1
 
 @dataclass
 class ModelPlan:
-    """Tokens, bytes and hours are those of the generations that are still missing."""
+    """One model's part of a plan. Its tokens, bytes and hours are those of the generations that are still missing."""
 
     label: str
     planned: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
-    """Both by task."""
+    """`planned` and `missing` count generations by task."""
     prompt_tokens: float = 0
     computed_tokens: float = 0
     reply_length: int = 0
-    """Of a whole reply."""
+    """The expected tokens of a whole reply."""
     needed_tokens: float = 0
     """What the replies take under `replies: needed`, if the model answers first where it is asked to."""
     stops_early: bool = False
     reply_source: str = "limit"
-    """`given`, `measured` or `limit`."""
+    """Where `reply_length` comes from: it was `given`, `measured` in the log, or is the token `limit`."""
     longest: int = 0
     """The most tokens that a prompt and its reply can take."""
     context: int | None = None
@@ -73,7 +73,7 @@ class ModelPlan:
 
     @property
     def money(self) -> tuple[float, float] | None:
-        """With prefix reuse at its best, and with none."""
+        """The bill if every shared prefix is cached, and the bill if none is."""
         if not self.price:
             return None
         sent, reused = self.prompt_tokens, max(self.prompt_tokens - self.computed_tokens, 0)
@@ -127,10 +127,14 @@ def make_plan(study: Study, out: Path, *, rate: float | None = None, reply_token
     tasks = tuple(absent[index] if index in absent else next(loaded) for index in range(len(study.tasks)))
     grid = replace(grid, study=study, tasks=tasks)
     plan = Plan(study, {task.name: len(task.items) for task in tasks})
-    if (total := sum(map(grid.per_item, grid.teams)) * sum(plan.items.values())) > MAX_GENERATIONS:
+    total = sum(map(grid.per_item, grid.teams)) * sum(plan.items.values())
+    if total > MAX_GENERATIONS:
         raise SteinerscaleError(f"The study asks for {total:,} generations, and the limit is {MAX_GENERATIONS:,}.")
     for index, task in enumerate(tasks):
-        (plan.unchecked if index in absent else plan.notes).extend(task.notes)
+        if index in absent:
+            plan.unchecked += task.notes
+        else:
+            plan.notes += task.notes
     tokenizers = _tokenizers(grid, plan)
     parts = {model: ModelPlan(model.label, gpus=model.source.gpus, price=model.record.price) for model in grid.models}
     for model, part in parts.items():
@@ -138,7 +142,7 @@ def make_plan(study: Study, out: Path, *, rate: float | None = None, reply_token
             part.flex, part.pays_for_writes = billed_as(model.source)
         part.rough, part.stops_early = model not in tokenizers, study.replies == "needed"
         tokenizer = tokenizers.setdefault(model, SimulatedTokenizer(model.source))
-        _set_pace(part, grid, model, records, rate, reply_tokens)
+        _set_rate_and_length(part, grid, model, records, rate, reply_tokens)
         needs = ContextNeeds(grid, model, tokenizer)
         part.longest, part.context = needs.worst.total, tokenizer.context_length
         try:
@@ -150,7 +154,7 @@ def make_plan(study: Study, out: Path, *, rate: float | None = None, reply_token
     # A judge that could not be pinned still costs what it costs.
     counted = replace(grid, unpinned={})
     backlog = Backlog(counted, log, Shard())
-    plan.notes += _count(counted, backlog, parts, speakers)
+    plan.notes += _count_work(counted, backlog, parts, speakers)
     plan.scores = plan_scores(grid, log, backlog, {model: part.reply_length for model, part in parts.items()})
     try:
         check_scorers(grid, with_model=False)
@@ -166,10 +170,11 @@ def make_plan(study: Study, out: Path, *, rate: float | None = None, reply_token
 
 
 def _tokenizers(grid: Grid, plan: Plan) -> dict[Model, Tokenizer]:
-    """Those that can be had. What cannot be checked on this machine is added to `plan.unchecked`."""
+    """The tokenizers that can be loaded. What cannot be checked on this machine is added to `plan.unchecked`."""
     checkable = [name for name in dict.fromkeys(model.engine for model in grid.models) if _can_check(name, grid, plan)]
-    for model in (model for model in grid.models if model.engine in checkable):
-        check_options(grid, model.engine, model)
+    for model in grid.models:
+        if model.engine in checkable:
+            check_options(grid, model.engine, model)
     failed, tokenizers = dict(grid.unpinned), {}
     models = [model for model in grid.models if model not in failed]
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
@@ -206,19 +211,22 @@ def _download_tokenizer(model: Model) -> None:
         model_folder(model.source.id, model.source.commit, weights=False)
 
 
-def _set_pace(
+def _set_rate_and_length(
     part: ModelPlan, grid: Grid, model: Model, records: list[RunRecord], rate: float | None, reply_tokens: int | None
 ) -> None:
     simulated = grid.study.engine.simulated
     part.rate = rate or measured_rate(records, model.label, simulated=simulated, replies=grid.study.replies)
     conditions = max((team.conditions for team in grid.teams), key=len)
     part.reply_length = round(fmean(model.max_tokens or condition.sampling.max_tokens for condition in conditions))
-    if expected := reply_tokens or round(measured_length(records, model.label, simulated=simulated) or 0):
+    expected = reply_tokens or round(measured_length(records, model.label, simulated=simulated) or 0)
+    if expected:
         part.reply_length = min(part.reply_length, expected)
         part.reply_source = "given" if reply_tokens else "measured"
 
 
-def _count(grid: Grid, backlog: Backlog, parts: dict[Model, ModelPlan], speakers: dict[Model, Speaker]) -> list[str]:
+def _count_work(
+    grid: Grid, backlog: Backlog, parts: dict[Model, ModelPlan], speakers: dict[Model, Speaker]
+) -> list[str]:
     """Add each model's generations and tokens to its part. Returns what to say of the work."""
     typical = {task.name: typical_items(task.items) for task in grid.tasks}
     short_pools = []
@@ -253,7 +261,7 @@ def _count(grid: Grid, backlog: Backlog, parts: dict[Model, ModelPlan], speakers
 
 
 def _pool_notes(grid: Grid, short_pools: list[tuple[int, int, Turn]]) -> list[str]:
-    """`short_pools` has each result whose vote of equal cost is larger than its pool, after the sizes of those two."""
+    """Why some votes of equal cost will be absent. A short pool is (votes needed, pool size, the turn to match)."""
     lacking = "so there will be no pooled curve, forecast or vote of equal cost"
     if len(set(grid.study.personas)) > 1:
         return [

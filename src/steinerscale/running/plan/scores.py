@@ -21,7 +21,7 @@ _ANSWER_TOKENS = 10
 
 @dataclass
 class ScorePlan:
-    """Upper bounds, as if no two of the replies still to come were alike. Four characters count as a token."""
+    """One scorer's work, if no two of the replies still to come were alike. Four characters count as a token."""
 
     title: str
     price: Price | None
@@ -56,8 +56,10 @@ def plan_scores(grid: Grid, log: Log, backlog: Backlog, reply_tokens: Mapping[Mo
         for scorer in grid.scorers.get(unit.task.name, ()):
             cases = min(missing, per_item * len(unit.task.items)) if scorer.role == "verifier" else missing
             add(scorer, unit.task, cases, length)
+    if not plans:
+        return []
     tasks = {log.cells.task_names.get((grid.study_id, task.name)): task for task in grid.tasks}
-    for part in pass_for_study(grid, log.root, Shard()).lacking if plans else []:
+    for part in pass_for_study(grid, log.root, Shard()).lacking:
         for name, cases in part.rows["task"].value_counts().items():
             add(part.scorer, tasks[str(name)], cases, fmean(reply_tokens.values()))
     return list(plans.values())

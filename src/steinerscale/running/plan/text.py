@@ -12,7 +12,8 @@ _REPLY_SOURCES = {"given": "", "measured": " (log)", "limit": " (max)"}
 
 
 def plan_text(plan: Plan) -> Iterator[str]:
-    planned, missing = (sum(getattr(part, name).total() for part in plan.models) for name in ("planned", "missing"))
+    planned = sum(part.planned.total() for part in plan.models)
+    missing = sum(part.missing.total() for part in plan.models)
     marked = " (simulated)" if plan.study.engine.simulated else ""
     yield f"Generations{marked}"
     yield from aligned(_generations(plan), 2)
@@ -74,6 +75,7 @@ def _price(parts: Sequence[ModelPlan], scores: Sequence[ScorePlan]) -> Iterator[
 
 
 def _span(ends: Iterable[float]) -> str:
+    """`1.20 to 3.40`, or one sum of money if both ends read the same."""
     return " to ".join(dict.fromkeys(f"{money:,.2f}" if money >= 1 else f"{money:.2g}" for money in ends))
 
 
@@ -99,22 +101,22 @@ def _generations(plan: Plan) -> list[list[str]]:
 
 
 def _tokens(parts: Sequence[ModelPlan]) -> list[list[str]]:
-    def figures(parts: Sequence[ModelPlan]) -> list[str]:
+    def totals(parts: Sequence[ModelPlan]) -> list[str]:
         mark = "~" if any(part.rough for part in parts) else ""
         names = ("prompt_tokens", "computed_tokens", "reply_tokens")
         return [mark + _short(sum(getattr(part, name) for part in parts)) for name in names]
 
     rows = [["model", "prompts", "with prefix reuse", "replies", "per whole reply"]]
     rows += [
-        [part.label, *figures([part]), f"{part.reply_length:,}{_REPLY_SOURCES[part.reply_source]}"] for part in parts
+        [part.label, *totals([part]), f"{part.reply_length:,}{_REPLY_SOURCES[part.reply_source]}"] for part in parts
     ]
     if len(parts) > 1:
-        rows.append(["all", *figures(parts), ""])
+        rows.append(["all", *totals(parts), ""])
     return rows
 
 
 def _costs(parts: Sequence[ModelPlan], time_heading: str) -> list[list[str]]:
-    def figures(parts: Sequence[ModelPlan]) -> list[str]:
+    def totals(parts: Sequence[ModelPlan]) -> list[str]:
         seconds = [part.gpu_seconds for part in parts]
         time = "?" if None in seconds else duration(sum(filter(None, seconds)))
         return [_short(sum(part.disk_bytes for part in parts), ("B", "kB", "MB", "GB", "TB")), time]
@@ -125,13 +127,16 @@ def _costs(parts: Sequence[ModelPlan], time_heading: str) -> list[list[str]]:
         longest = f"~{part.longest:,}" if part.rough else f"{part.longest:,}"
         if part.context and part.longest > part.context:
             longest += " TOO LONG"
-        rate = "?" if part.rate is None else f"{part.rate:,.0f}" if part.rate >= 10 else f"{part.rate:.2g}"
-        rows.append([part.label, longest, context, rate, *figures([part])])
+        rate = "?"
+        if part.rate is not None:
+            rate = f"{part.rate:,.0f}" if part.rate >= 10 else f"{part.rate:.2g}"
+        rows.append([part.label, longest, context, rate, *totals([part])])
     if len(parts) > 1:
-        rows.append(["all", "", "", "", *figures(parts)])
+        rows.append(["all", "", "", "", *totals(parts)])
     return rows
 
 
 def _short(value: float, units: Sequence[str] = ("", "k", "M", "bn", "tn")) -> str:
+    """Three digits and a unit, as in `1.34 M`."""
     power = next((power for power in range(len(units)) if value < 999.5 * 1000**power), len(units) - 1)
     return f"{value / 1000**power:.3g} {units[power]}".strip()

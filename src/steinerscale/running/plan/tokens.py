@@ -24,7 +24,7 @@ _SPEAKERS_SAMPLED = 8
 
 @dataclass
 class Tokens:
-    """Those of some of one model's generations."""
+    """The tokens that some of one model's generations take."""
 
     generations: float = 0
     sent: float = 0
@@ -86,7 +86,7 @@ class Rehearsal:
         }
 
     def tokens(self, model: Model) -> Tokens:
-        """Of all that the model generates on the item, over all repeats."""
+        """The tokens of all the model's generations on the item, over all repeats."""
         prompts = (prompt for by_model in self._prompts.values() for prompt in by_model.get(model, ()))
         return _tokens(prompts, self._grid.study.repeats)
 
@@ -108,7 +108,7 @@ class Rehearsal:
                 yield math.ceil(1 + (cost - one) / (two - one)), turn
 
     def _cost(self, model: Model, prompts: Sequence[_Prompt]) -> float:
-        """Of one team, as the analysis counts it: in money if every model has a price, and otherwise in tokens."""
+        """One team's cost, as the analysis counts it: in money if every model has a price, or else in tokens."""
         tokens = _tokens(prompts, repeats=1)
         whole = tokens.generations * self._speakers[model].reply_tokens
         output = tokens.needed if self._grid.study.replies == "needed" else whole
@@ -152,8 +152,10 @@ def _tokens(prompts: Iterable[_Prompt], repeats: int) -> Tokens:
         total.generations += times
         total.sent += times * prompt.tokens
         total.needed += times * prompt.needed
-        # Every repeat has the same round 1 and, if its teams agree, the same steps.
-        total.computed += times * computed if turn.parent and not turn.plan.step else computed + times - 1
+        if turn.parent and not turn.plan.step:
+            total.computed += times * computed
+        else:  # Every repeat has the same round 1 and, if its teams agree, the same steps.
+            total.computed += computed + times - 1
     return total
 
 

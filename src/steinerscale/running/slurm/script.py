@@ -14,9 +14,9 @@ from steinerscale.study.spec import Study
 FROZEN_STUDY = "study.pickle"
 _WARNING_SECONDS = 90
 _CPUS_PER_GPU = 4
-"""One each for the harness, vLLM's front end and its core, and one to spare. Slurm's own default is one in all."""
+"""A CPU each for the harness, vLLM's front end and its core, and one to spare. Slurm's own default is one in all."""
 _GIGABYTES_PER_GPU = 32
-"""For each copy of a model. Many clusters' own default is 1 or 2 GB a CPU, in which vLLM is killed while it loads."""
+"""Memory for each copy of a model. Many clusters default to 1 or 2 GB a CPU, which kills vLLM while it loads."""
 _GPU_GRES = re.compile(r"(?:gres[:/])?gpu(?::(?!\d+$)[^:]+)?(?::(?P<count>\d{1,6}))?", re.ASCII)
 """`gpu[:type][:count]`"""
 
@@ -32,20 +32,15 @@ def script_text(study: Study, folder: Path, memory: str | None) -> str:
     # Where sbatch exports nothing, srun does the same, and the program would not see what `setup` has set.
     srun.append("--export=ALL")
     program = [sys.executable, "-P", "-u", "-m", "steinerscale.running.slurm.array_job"]
-    return "\n".join(
-        [
-            "#!/bin/bash",
-            *(
-                f"#SBATCH --{name}" + ("" if value.lower() == "true" else f"={shlex.quote(value)}")
-                for name, value in options.items()
-            ),
-            "",
-            # A failed `module load` must fail the job, not run it without the module.
-            *(f"{{ {command.strip()}\n}} || exit" for command in study.slurm.setup if command.strip()),
-            shlex.join(["srun", "--unbuffered", *srun, *program, __version__, str(folder / FROZEN_STUDY)]),
-            "",
-        ]
-    )
+    lines = ["#!/bin/bash"]
+    for name, value in options.items():
+        is_switch = value.lower() == "true"
+        lines.append(f"#SBATCH --{name}" if is_switch else f"#SBATCH --{name}={shlex.quote(value)}")
+    lines.append("")
+    # A failed `module load` must fail the job, not run it without the module.
+    lines += [f"{{ {command.strip()}\n}} || exit" for command in study.slurm.setup if command.strip()]
+    lines.append(shlex.join(["srun", "--unbuffered", *srun, *program, __version__, str(folder / FROZEN_STUDY)]))
+    return "\n".join(lines) + "\n"
 
 
 def gpus_per_job(study: Study) -> int:
@@ -77,9 +72,11 @@ def _gres_gpus(study: Study) -> int:
 
 
 def _sbatch_options(study: Study, folder: Path, memory: str | None) -> dict[str, str]:
-    """By sbatch's long names. A switch has the value "true"."""
+    """The job's options, by sbatch's long names. A switch has the value "true"."""
     slurm, is_array = study.slurm, study.slurm.shards > 1
-    cpus = slurm.cpus or (None if "cpus-per-gpu" in slurm.options else _CPUS_PER_GPU * gpus_per_job(study) or 1)
+    cpus = slurm.cpus
+    if not cpus and "cpus-per-gpu" not in slurm.options:
+        cpus = max(1, _CPUS_PER_GPU * gpus_per_job(study))
     options = {
         "job-name": re.sub(r"[^\w.-]+", "_", study.name, flags=re.ASCII)[:64],
         "partition": slurm.partition,

@@ -29,13 +29,13 @@ _AMPLE_ITEMS = 500
 @dataclass(frozen=True)
 class Curve:
     points: Sequence[Statistic]
-    """For teams of 1, 2, ..."""
+    """The curve's value for teams of 1, 2, ..."""
     uncertainty: Floats
     """(sources, sizes): independent errors of the model that resampling the items would not show."""
     paired_variance: float
-    """Of one item's difference between the largest team and a single agent of the same model."""
+    """The variance of one item's difference between the largest team and a single agent of the same model."""
     variance: float
-    """Of the largest team's score on one item."""
+    """The variance of the largest team's score on one item."""
     possible: Floats | None = None
     """(2, sizes): the range that the pilot cannot exclude. NaN if its replies cannot be independent."""
     proxy: "Curve | None" = None

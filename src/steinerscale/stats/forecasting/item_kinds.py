@@ -39,7 +39,7 @@ class ItemKinds:
 
     @property
     def chance(self) -> Floats:
-        """(kinds,)"""
+        """Each kind's chance of a right reply."""
         return np.repeat(self.chances, len(self.abstentions) * len(self.shapes))
 
     def curve(self, metric: str, largest: int) -> Floats:
@@ -62,7 +62,7 @@ def _binomial_coefficients(largest: int) -> Floats:
 
 
 def _log_chance_of_split(wrong: Ints, lead: float, others: int) -> Floats:
-    """That wrong votes fall into groups of these sizes. Any one group may be the leading rival's, or none."""
+    """The log-chance that wrong votes fall into groups of these sizes. Any one may be the leading rival's."""
     groups = (wrong > 0).sum(axis=1, keepdims=True)
     led = np.pad(wrong, ((0, 0), (1, 0)))
     rest = groups - (led > 0)

@@ -124,7 +124,7 @@ def shadow_prices(cost: Floats, constraints: Floats, limits: Floats) -> Floats |
 
 
 def _lower_limit(values: Floats, least: float, level: float) -> Floats:
-    """For the mean of values that can be as low as `least`. As in Agresti and Coull's, z²/2 such values are added."""
+    """A lower limit for the mean of values as low as `least`. As Agresti and Coull do, it adds z²/2 such values."""
     z = float(ndtri((1 + level) / 2))
     added, total = z**2 / 2, len(values) + z**2 / 2
     mean = (values.sum(axis=0) + added * least) / total
