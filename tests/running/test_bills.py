@@ -66,7 +66,7 @@ def test_the_bill_stays_within_max_cost(tmp_path, study, mode):
     server = mock.OpenAI(reply)
     keys = study(server, extra_body={"prompt_cache_options": {"mode": mode}}) | {"limit": 3}
     outcome = attempt(tmp_path, **keys, max_cost=1)
-    assert outcome.out_of_budget and 0.8 < server.bill <= 1
+    assert outcome.at_max_cost and 0.8 < server.bill <= 1
     assert outcome.cost[0] == pytest.approx(server.bill)
 
 
@@ -90,7 +90,7 @@ def test_a_routers_charges_count_in_place_of_the_price(tmp_path, study):
     keys = study(router, "openrouter", "anthropic/claude-haiku-4.5")
     assert run(tmp_path, **keys | {"rounds": 1}) == 30
     outcome = attempt(tmp_path, **keys | {"limit": 2}, max_cost=4)
-    assert outcome.out_of_budget and 3 < router.bill <= 4
+    assert outcome.at_max_cost and 3 < router.bill <= 4
     assert outcome.cost[0] == pytest.approx(router.bill)
     rows = read_logs(tmp_path / "logs")
     assert rows["provider"].nunique() == 1 and rows["provider"].notna().all()

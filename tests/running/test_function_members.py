@@ -107,7 +107,7 @@ def test_max_cost_stops_it(tmp_path):
     counting = SAYS_FOUR.replace("'FINAL: 4'", "{'text': 'FINAL: 4', 'prompt_tokens': 0, 'output_tokens': 10}")
     keys = study(tmp_path, counting, price={"input": 0, "output": 1e5}, max_tokens=10)
     stopped = outcome(tmp_path, **keys, max_cost=5.5)
-    assert stopped.out_of_budget == {"mine"} and stopped.generated == 5
+    assert stopped.at_max_cost == {"mine"} and stopped.generated == 5
 
 
 @pytest.mark.parametrize(

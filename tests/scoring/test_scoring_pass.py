@@ -271,6 +271,23 @@ def test_score_adds_to_any_log_and_outlasts_the_studys_next_run(run, calls):
             steinerscale.score("logs", **options)
 
 
+def test_score_takes_a_label_for_the_model_that_the_log_has_under_it(run):
+    keys = {"models": [{"id": "alpha", "label": "small", "version": "2", "simulated": {"accuracy": 0.3}}]}
+    run(**keys)
+    assert "scored 16 distinct" in cli("score", "logs", "--verifier", "{model: small}").output
+    assert run(verifiers=[{"model": "small"}], **keys).scored == 0
+
+
+def test_a_label_never_makes_score_call_a_server_that_a_log_names(run):
+    with mock_server(paid) as (address, seen):
+        engine = {"name": "server", "options": {"base_url": address}}
+        run(rounds=1, engine=engine, models=[{"id": "writer", "label": "hosted"}])
+        requests = len(seen)
+        with pytest.raises(SteinerscaleError, match=r"Write the model out .* \{id: writer"):
+            steinerscale.score("logs", verifiers={"model": "hosted"})
+        assert len(seen) == requests
+
+
 def test_the_scores_of_a_hidden_job_count_as_never_made(run):
     run()
     steinerscale.score("logs", verifiers=[MINE])
@@ -380,7 +397,8 @@ def test_a_score_is_any_single_finite_number(run, folder, value, scored):
 def test_a_function_that_never_gives_a_score_is_not_called_for_every_reply(run, calls, folder):
     (folder / "check.py").write_text(FUNCTIONS + "\ndef forgets(question, reply):\n    called(question)\n")
     result = run(verifiers=[{"function": "check.py:forgets", "concurrency": 1}], samples=25)
-    assert (len(calls()), result.missing_scores) == (64, 100)
+    assert (len(calls()), result.missing_scores) == (51, 100)  # It has then failed on three questions.
+    assert "None of its first calls gave a score" in result.text
 
 
 def test_a_function_as_a_verifiers_model_is_told_what_to_write(run):

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
@@ -12,7 +12,6 @@ from steinerscale.hashing import fingerprint
 from steinerscale.study.grid import Grid
 from steinerscale.tasks import Task
 
-T = TypeVar("T")
 _DONOR_BLOCK = 10
 
 
@@ -37,6 +36,9 @@ class Shard(NamedTuple):
 
 
 class Slot(NamedTuple):
+    """An item, with its place in a run."""
+
+    task: str
     item: Item
     id: int
     donor: int | None
@@ -46,7 +48,7 @@ class Slot(NamedTuple):
     whole: bool = True
     """Whether its replies run to their end, however little of them is read."""
     verified: bool = False
-    """Whether those of round 1 do, since a verifier reads them."""
+    """Whether its round-1 replies run to their end in any case, since a verifier reads them."""
 
 
 Block = tuple[Slot, ...]
@@ -56,7 +58,7 @@ def blocks_of(grid: Grid, task: Task) -> list[Block]:
     """Each item alone or, where a protocol borrows replies, together with all that it is linked to by way of donors."""
     borrowers = [protocol.setting.label for protocol in grid.protocols if protocol.setting.meaning.borrows]
     if not borrowers:
-        return [(Slot(item, task.item_ids[item.id], None, False),) for item in task.items]
+        return [(Slot(task.name, item, task.item_ids[item.id], None, False),) for item in task.items]
     from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and few studies need it.
 
     donors = _assign_donors(task, borrowers[0])
@@ -66,7 +68,7 @@ def blocks_of(grid: Grid, task: Task) -> list[Block]:
     blocks: dict[int, list[Slot]] = defaultdict(list)
     for item in task.all_items:
         if (key := task.item_ids[item.id]) in linked:
-            blocks[linked[key]].append(Slot(item, key, donors.get(key), key not in donors))
+            blocks[linked[key]].append(Slot(task.name, item, key, donors.get(key), key not in donors))
     return list(map(tuple, blocks.values()))
 
 
@@ -108,8 +110,3 @@ def _donor_order(task: Task) -> Sequence[Item]:
         copies[item.content] += 1
         ranks[item.id] = fingerprint([item.content, copies[item.content]])
     return sorted(task.all_items, key=lambda item: ranks[item.id])
-
-
-def in_batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    size = max(size, 1)
-    return (values[start : start + size] for start in range(0, len(values), size))

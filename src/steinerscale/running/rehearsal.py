@@ -27,18 +27,18 @@ class StandIns(Quoter):
         """`whole` is the length of a reply that is shown whole, if that is not `reply`."""
         self._reply, self._answer, self._slack, self._whole = reply, answer, slack, whole or reply
 
-    def reply(self, turn: Turn, agent: int, budget: int | None, answer_only: bool) -> Excerpt:
-        tokens = self._whole if budget is None else min(budget, self._answer if answer_only else self._reply)
-        mark = "" if budget is None else "q"
+    def reply(self, turn: Turn, agent: int, token_limit: int | None, answer_only: bool) -> Excerpt:
+        tokens = self._whole if token_limit is None else min(token_limit, self._answer if answer_only else self._reply)
+        mark = "" if token_limit is None else "q"
         return Excerpt("", f"{_OPENS}{tokens + self._slack} {mark}{turn.id % 10**6}_{agent}{_CLOSES}")
 
-    def answer(self, text: str, budget: int) -> str:
-        return f"{_OPENS}{min(budget, self._answer)} {_CLOSES}"
+    def answer(self, text: str, token_limit: int) -> str:
+        return f"{_OPENS}{min(token_limit, self._answer)} {_CLOSES}"
 
 
 def rehearsed_turns(grid: Grid, team: Team, condition: Condition, item: Item, size: int) -> list[Turn]:
     """The turns of a team whose members never agree, each with its replies in place."""
-    turns = family(grid, team, (Slot(item, 0, donor=0, donor_only=False, whole=False),), condition, size)
+    turns = family(grid, team, (Slot("", item, 0, donor=0, donor_only=False, whole=False),), condition, size)
     for turn in turns:
         for agent in range(turn.speakers):
             answer = str(agent + 1)

@@ -14,9 +14,8 @@ from steinerscale.logs import identity
 from steinerscale.logs.schema import COUNTED_IN_SEEN, STOPPED_EARLY, Row
 from steinerscale.models import Model
 from steinerscale.regrading import grade_columns, grade_stored
-from steinerscale.running.early_stops import settling_line
 from steinerscale.running.requests import PendingRequest
-from steinerscale.running.turns import StoredRow, Turn
+from steinerscale.running.turns import StoredRow, Turn, settling_line
 
 OF_THE_START = ("seed", "prompt_tokens", "cached_tokens")
 """A continued reply's row describes one generation: reading its start again is no cost of the protocol."""
@@ -28,14 +27,14 @@ _BLANK_ROW = dict.fromkeys(Row._fields) | Row._field_defaults
 class TurnRows:
     """Grades one model's replies in one turn, and fills in their rows."""
 
-    def __init__(self, task: str, turn: Turn, model: Model, tokenizer: Tokenizer, run: str) -> None:
-        self.task, self.turn, self._item, self._token_ends = task, turn, turn.item, tokenizer.token_ends
+    def __init__(self, turn: Turn, model: Model, tokenizer: Tokenizer, run: str) -> None:
+        self.turn, self._item, self._token_ends = turn, turn.item, tokenizer.token_ends
         team, slot, plan = turn.team.setting, turn.slot, turn.plan
         condition, protocol = turn.team.stored_under(turn.condition, turn.protocol)
         alone = not team.mixed and model is turn.team.members[0].model
         other, self._shown = turn.donor or turn.aside, turn.transcript()
         self._shared: dict[str, Any] = _BLANK_ROW | {
-            "task": task,
+            "task": slot.task,
             "item": slot.item.id,
             "team": team.label,
             "model": team.label if alone else model.label,

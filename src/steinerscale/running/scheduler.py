@@ -1,81 +1,108 @@
-"""Keeping one engine busy with all that its model can do, and logging each reply as it comes."""
+"""A worker's generating: keeping one engine busy with all that its model can do, and logging each reply as it comes."""
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import groupby
 
-from steinerscale.engines.base import Engine, Failure, Reply, Tokenizer
-from steinerscale.errors import SteinerscaleError
+from steinerscale import engines
+from steinerscale.core import Item
+from steinerscale.engines.base import ENGINES, Engine, Failure, Reply, Tokenizer
+from steinerscale.engines.early_stop import EarlyStop, Quotable
+from steinerscale.errors import ContextTooShort, SteinerscaleError
+from steinerscale.grading import opening_settles
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import STOPPED_EARLY
 from steinerscale.logs.storage.writing import LogWriter
 from steinerscale.models import Model
 from steinerscale.protocols.messages import prompt_hashes
-from steinerscale.running.early_stops import WHOLE, can_stop, early_stop
 from steinerscale.running.outcome import Tally
+from steinerscale.running.prepare.context_fit import ContextNeeds
+from steinerscale.running.prepare.models import served_source
 from steinerscale.running.requests import PendingRequest, Quoter, requests_for
-from steinerscale.running.resuming import ready_turns, reuse_stored
+from steinerscale.running.resuming import Backlog, WorkUnit, ready_turns, reuse_stored
 from steinerscale.running.rows import TurnRows
-from steinerscale.running.survey import WorkUnit
-from steinerscale.running.turns import GradedReply, Turn
+from steinerscale.running.turns import WHOLE, GradedReply, Turn, can_stop
+from steinerscale.running.workers import REPORT_SECONDS, Assignment, Report, Share, Stop
 from steinerscale.study.grid import Grid
 
-_REPORT_SECONDS = 0.5
+
+def generating_shares(grid: Grid, backlog: Backlog, model: Model, longest: int, workers: int) -> list[Share]:
+    """Deal the blocks that are ready for a model to its workers in turn. A generation needs up to `longest` tokens."""
+    blocks = [(unit, block) for unit in backlog.ready_for(model) for block in backlog.pending[unit].ready_blocks[model]]
+    shares: list[Share] = []
+    for worker in range(min(workers, len(blocks))):
+        by_unit = groupby(blocks[worker::workers], lambda dealt: dealt[0])
+        units = [replace(backlog.units[unit], blocks=[block for _, block in own]) for unit, own in by_unit]
+        shares.append(partial(_generate, grid, units, longest))
+    return shares
+
+
+def _generate(
+    grid: Grid, units: Sequence[WorkUnit], longest: int, assignment: Assignment, report: Report, stop: Stop
+) -> None:
+    """Whatever ends it, the replies that have finished are in the log when it returns."""
+    model, backend = assignment.model, ENGINES[assignment.engine]
+    may_be_paid = not (backend.loads_weights or backend.simulated)
+    try:
+        with ExitStack() as stack:
+            with stop.at_once():
+                log = Log(assignment.root, must_exist=False)
+                source = served_source(grid, log, model)
+                tokenizer = engines.load_tokenizer(assignment.engine, source)
+                engine = stack.enter_context(assignment.loaded_engine(source, longest, report))
+            writer = stack.enter_context(LogWriter(assignment.root, journalled=may_be_paid))
+            turns = (turn for unit in units for turn in ready_turns(grid, log, unit))
+            Scheduler(model, engine, tokenizer, writer, assignment.run).work(turns, report, stop)
+    except ContextTooShort as error:
+        raise SteinerscaleError(f"{error}\n{ContextNeeds(grid, model, tokenizer).remedy(error.tokens)}") from None
 
 
 class Scheduler:
     """Starts each turn as soon as the replies that it needs exist, so the engine never drains between rounds."""
 
-    def __init__(
-        self, grid: Grid, model: Model, engine: Engine, tokenizer: Tokenizer, log: Log, writer: LogWriter, run: str
-    ) -> None:
-        self._grid = grid
-        self._model = model
-        self._engine = engine
-        self._tokenizer = tokenizer
-        self._log = log
-        self._writer = writer
-        self._run = run
-        self._ready: deque[tuple[str, Turn]] = deque()
+    def __init__(self, model: Model, engine: Engine, tokenizer: Tokenizer, writer: LogWriter, run: str) -> None:
+        self._model, self._engine, self._tokenizer, self._writer, self._run = model, engine, tokenizer, writer, run
+        self._ready: deque[Turn] = deque()
         self._asked: dict[int, tuple[TurnRows, PendingRequest]] = {}
-        self._tally = Tally()
+        self._tally, self._reported = Tally(), time.monotonic()
 
-    def work(self, units: Sequence[WorkUnit], report: Callable[[Tally], None], stopping: Callable[[], bool]) -> None:
-        """`report` gets the counts since its last call."""
-        fresh = ((unit.task.name, turn) for unit in units for turn in ready_turns(self._grid, self._log, unit))
-        reported = time.monotonic()
+    def work(self, fresh: Iterator[Turn], report: Report, stop: Stop) -> None:
+        """Take the `fresh` turns, and those that they make ready."""
         try:
-            while not stopping():
-                while len(self._asked) < self._engine.capacity and not stopping():
+            while not stop.signal:
+                while len(self._asked) < self._engine.capacity and not stop.signal:
                     # Later rounds go first: their prefixes are still cached, and finished teams leave memory.
-                    following = self._ready.popleft() if self._ready else next(fresh, None)
-                    if following is None:
+                    turn = self._ready.popleft() if self._ready else next(fresh, None)
+                    if turn is None:
                         break
-                    self._launch(*following)
+                    self._launch(turn)
                 if not self._asked:
                     return
-                for outcome in self._engine.poll():
-                    self._receive(outcome)
+                for reply in self._engine.poll():
+                    self._receive(reply)
                 self._writer.check()
-                if time.monotonic() - reported >= _REPORT_SECONDS:
-                    reported = self._report(report, reported)
+                if time.monotonic() - self._reported >= REPORT_SECONDS:
+                    report(self._take_tally())
             # An engine in a process of its own has gone on since the last poll, unless the stop ended it too.
             if self._asked:
                 with suppress(SteinerscaleError):
-                    for outcome in self._engine.poll():
-                        self._receive(outcome)
+                    for reply in self._engine.poll():
+                        self._receive(reply)
         finally:
-            self._report(report, reported)
+            report(self._take_tally())
 
-    def _report(self, report: Callable[[Tally], None], since: float) -> float:
-        now = time.monotonic()
-        tally, self._tally = self._tally, Tally()
-        tally.worker_seconds = now - since
-        report(tally)
-        return now
+    def _take_tally(self) -> Tally:
+        """The counts since the last call."""
+        tally, now = self._tally, time.monotonic()
+        tally.worker_seconds = now - self._reported
+        self._tally, self._reported = Tally(), now
+        return tally
 
-    def _launch(self, task: str, turn: Turn) -> None:
+    def _launch(self, turn: Turn) -> None:
         agents = sorted(agent for agent in turn.missing if turn.model_of(agent) is self._model)
         if not agents:
             return
@@ -85,45 +112,45 @@ class Scheduler:
             # A protocol or template that fails on one turn must not cost the replies that are in flight.
             self._tally.failures[str(error)] += len(agents)
             return
-        rows = TurnRows(task, turn, self._model, self._tokenizer, self._run)
-        requests, free = [], []
+        rows = TurnRows(turn, self._model, self._tokenizer, self._run)
+        requests, known = [], []
         for pending, prompt_hash in zip(asked, prompt_hashes([one.request.messages for one in asked]), strict=True):
             self._asked[pending.request.id] = rows, pending
-            if reply := pending.carried_over or self._prepare(turn, pending, prompt_hash):
-                free.append(reply)
+            if reply := pending.carried_over or self._shorten(turn, pending, prompt_hash):
+                known.append(reply)
             else:
                 requests.append(pending.request)
         if requests:
             self._engine.submit(requests)
-        for reply in free:
+        for reply in known:
             self._receive(reply)
 
-    def _prepare(self, turn: Turn, pending: PendingRequest, prompt_hash: int) -> Reply | None:
+    def _shorten(self, turn: Turn, pending: PendingRequest, prompt_hash: int) -> Reply | None:
         """Make a request ask for no more than is needed and not yet logged. Returns the reply, if that is nothing."""
         pending.prompt_hash = prompt_hash
         prompt = turn.prompt_of(pending.agent)
         if turn.quotable != WHOLE and can_stop(prompt, turn.condition, turn.item, pending.request.sampling):
-            pending.request.stop = early_stop(turn.item, turn.quotable)
+            pending.request.stop = _early_stop(turn.item, turn.quotable)
         return reuse_stored(turn, pending, self._tokenizer) if turn.stopped or turn.team.shorter else None
 
-    def _receive(self, outcome: Reply | Failure) -> None:
-        rows, asked = self._asked.pop(outcome.id)
-        if isinstance(outcome, Failure):
-            self._tally.failures[outcome.reason] += 1
+    def _receive(self, reply: Reply | Failure) -> None:
+        rows, asked = self._asked.pop(reply.id)
+        if isinstance(reply, Failure):
+            self._tally.failures[reply.reason] += 1
             return
         turn = rows.turn
-        row, graded = rows.row(asked, outcome)
+        row, graded = rows.row(asked, reply)
         self._writer.add(row)
-        self._count(asked, outcome, unparsed=row.answer is None and turn.plan.answers)
-        turn.replies[asked.agent] = GradedReply(row.response, row.reply_hash, graded, outcome.finish_reason, row.picked)
+        self._count(asked, reply, unparsed=row.answer is None and turn.plan.answers)
+        turn.replies[asked.agent] = GradedReply(row.response, row.reply_hash, graded, reply.finish_reason, row.picked)
         turn.missing.remove(asked.agent)
         if turn.missing:
             return
         if turn.plan.round == 1 and turn.size > 1 and turn.quotable == WHOLE:
-            copies = Counter(reply.hash for reply in turn.replies.values())
+            copies = Counter(member.hash for member in turn.replies.values())
             self._tally.compared += turn.size
             self._tally.identical += sum(count for count in copies.values() if count > 1)
-        self._ready.extend((rows.task, later) for later in turn.waiting if later.is_ready)
+        self._ready.extend(later for later in turn.waiting if later.is_ready)
         turn.waiting.clear()
 
     def _count(self, asked: PendingRequest, reply: Reply, unparsed: bool) -> None:
@@ -143,3 +170,9 @@ class Scheduler:
         if not (request.stop or request.start):
             tally.whole_replies += 1
             tally.whole_tokens += reply.output_tokens or 0
+
+
+@lru_cache(maxsize=1024)
+def _early_stop(item: Item, quotable: Quotable) -> EarlyStop:
+    settles = partial(opening_settles, item.kind, choices=item.choices, unit=item.unit, question=item.question)
+    return EarlyStop(settles, quotable)

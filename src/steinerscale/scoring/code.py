@@ -1,8 +1,8 @@
 """The scorers of kind code: hidden tests grade, outputs on the visible inputs vote, and visible tests verify."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
@@ -18,7 +18,7 @@ from steinerscale.grading.kinds.code import (
 )
 from steinerscale.grading.result import Form
 from steinerscale.hashing import fingerprint
-from steinerscale.scoring.base import Case, Score, Scorer, Unscored
+from steinerscale.scoring.base import Case, Results, Score, Scorer, Unscored
 from steinerscale.scoring.sandbox import Job, Limits, Result, require_sandbox, run_jobs
 from steinerscale.scoring.visible_tests import visible_tests
 
@@ -38,11 +38,11 @@ _awaiting_verifier: dict[str, Result] = {}
 class _RunsPrograms(Scorer):
     reads_answer = True
 
-    @property
-    def identity(self) -> Mapping[str, Any]:
-        return {"version": _VERSION, "runs": type(self).__name__, "seconds": Limits().seconds}
+    def __init__(self, label: str | None = None) -> None:
+        self.label = label or self.label
+        self.identity = {"version": _VERSION, "runs": type(self).__name__, "seconds": Limits().seconds}
 
-    def check(self, items: Sequence[Item]) -> None:
+    def check(self, items: Sequence[Item], has_gpu: bool | None = None) -> None:
         require_sandbox()
 
 
@@ -51,10 +51,10 @@ class HiddenTests(_RunsPrograms):
     label = "hidden_tests"
     columns = ("entry_point",)
 
-    def check(self, items: Sequence[Item]) -> None:
+    def check(self, items: Sequence[Item], has_gpu: bool | None = None) -> None:
         _check_tests(items)
 
-    def score(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Score | Unscored]]:
+    def score(self, cases: Iterable[Case]) -> Results:
         jobs = ((case, _hidden_job(cast(Item, case.item), case.answer or "")) for case in cases)
         for case, result in run_jobs(jobs):
             yield case, Unscored(result) if isinstance(result, str) else Score(float(result[0].passed))
@@ -66,7 +66,7 @@ class Outputs(_RunsPrograms):
     role = "grouper"
     label = "outputs"
 
-    def score(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Score | Unscored]]:
+    def score(self, cases: Iterable[Case]) -> Results:
         for case, result in run_jobs((case, _visible_job(case)) for case in cases):
             if isinstance(result, str):
                 yield case, Unscored(result)
@@ -85,7 +85,7 @@ class VisibleTests(_RunsPrograms):
     def suits(self, items: Sequence[Item]) -> bool:
         return any(item.kind == "code" and visible_tests(item.question) for item in items)
 
-    def score(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Score | Unscored]]:
+    def score(self, cases: Iterable[Case]) -> Results:
         known = ((case, _awaiting_verifier.pop(fingerprint(_visible_job(case)), None)) for case in cases)
         jobs = (((case, seen), _NOTHING if seen else _visible_job(case)) for case, seen in known)
         for (case, seen), result in run_jobs(jobs):

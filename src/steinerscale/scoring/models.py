@@ -3,26 +3,26 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count, groupby, islice
 from string import ascii_uppercase
-from typing import Any
 
+from steinerscale import engines
 from steinerscale.core import Item, Message, Question
-from steinerscale.engines.base import ENGINES, Engine, Failure, ModelSource, Reply, Request, Sampling, SimulationHints
+from steinerscale.engines.base import ENGINES, Engine, Failure, Reply, Request, Sampling, SimulationHints
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import accepted_answers, grade_answer, visible_span
 from steinerscale.grading.kinds.text import text_key
 from steinerscale.hashing import text_hash
 from steinerscale.models import Model
-from steinerscale.scoring.base import Case, Score, Scorer, Unscored
+from steinerscale.privacy import without_secrets
+from steinerscale.scoring.base import Case, Results, Score, Scorer, Unscored
 
 _VERDICT = re.compile(r"\W*(yes|no)(?!\w|\s+(?:or|and)\b|\s*/)", re.IGNORECASE)
 _QUOTE_MARK = re.compile(r"<(?=/?\s*(?:question|reply)\b)", re.IGNORECASE)
 _LEAST_YES_OR_NO = 0.1
 """If the two words together are less likely than this, the model is not answering the question."""
-_UNREADABLE_IN_A_ROW = 32
 
 
 class ModelScorer(Scorer):
@@ -31,23 +31,37 @@ class ModelScorer(Scorer):
     prompt: str
     """What all cases share comes first, so that a cache holds it."""
     max_tokens = 1
+    is_classifier = False
 
-    def __init__(self, label: str, model: Model) -> None:
-        self.label, self.model = label, model
-
-    @property
-    def identity(self) -> Mapping[str, Any]:
+    def __init__(self, model: Model, label: str | None = None) -> None:
+        self.model, self.label = model, label or model.label
+        self.source = replace(model.source, classifier=self.is_classifier)
         # A reply that was long enough to read would be the same under a higher limit.
-        model = {key: value for key, value in self.model.record.identity().items() if not key.endswith("_tokens")}
-        return {"model": model, "prompt": self.prompt}
-
-    @property
-    def source(self) -> ModelSource:
-        return self.model.source
+        weights = {key: value for key, value in model.record.identity().items() if not key.endswith("_tokens")}
+        self.identity = {"model": weights, "prompt": self.prompt}
+        self.description = {
+            "model": model.label,
+            "source": without_secrets(model.record.stated()),
+            "simulated": ENGINES.named(model.engine).simulated or model.source.random_weights,
+            "gives_logits": self.is_classifier,
+        }
 
     @property
     def sampling(self) -> Sampling:
         return self.model.sampling(Sampling(0, self.model.max_tokens or self.max_tokens))
+
+    def check(self, items: Sequence[Item], has_gpu: bool | None = None) -> None:
+        try:
+            engine = engines.choose_engine(self.model.engine, has_gpu=has_gpu)
+            if self.sampling.logprobs and "logprobs" not in ENGINES[engine].abilities:
+                raise SteinerscaleError(
+                    f"its score is a model's probability of Yes, which the {engine} engine does not give. A function "
+                    "can be the verifier itself: {function: file.py:score}, with score(question, reply)."
+                )
+            engines.check_engine(engine, self.source, [self.sampling])
+            engines.load_tokenizer(engine, self.source)
+        except SteinerscaleError as error:
+            raise SteinerscaleError(f"{self.setting.title}: {self.model.without_keys(str(error))}") from None
 
     def messages(self, case: Case) -> tuple[Message, ...]:
         quoted = {"question": self.quote(_as_asked(case.question)), "reply": self.quote(case.text)}
@@ -67,9 +81,8 @@ class ModelScorer(Scorer):
         """The score of a case that needs no model."""
         return None
 
-    def ask(self, cases: Iterable[Case], engine: Engine, *, proven: bool) -> Iterator[tuple[Case, Score | Unscored]]:
-        """Unless the log has `proven` that its replies can be read, it stops after a few that cannot."""
-        waiting, numbers, unreadable = iter(cases), count(), 0
+    def ask(self, cases: Iterable[Case], engine: Engine) -> Results:
+        waiting, numbers = iter(cases), count()
         asked: dict[int, Case] = {}
         while (batch := list(islice(waiting, _room(engine.capacity, len(asked))))) or asked:
             # An engine looks for a shared prefix among the requests of one call.
@@ -83,14 +96,9 @@ class ModelScorer(Scorer):
                         asked[requests[-1].id] = case
                 if requests:
                     engine.submit(requests)
-            result = None
-            for reply in engine.poll() if asked else []:
-                result = Unscored(reply.reason) if isinstance(reply, Failure) else self._score_of(reply)
-                proven |= isinstance(result, Score)
-                unreadable += isinstance(reply, Reply) and isinstance(result, Unscored)
-                yield asked.pop(reply.id), result
-            if unreadable >= _UNREADABLE_IN_A_ROW and not proven and isinstance(result, Unscored):
-                raise SteinerscaleError(f"None of its first {unreadable} replies could be read: {result.reason}.")
+            if asked:
+                for reply in engine.poll():
+                    yield asked.pop(reply.id), self._score_of(reply)
 
     def _request(self, number: int, case: Case) -> Request:
         messages, hints = self.messages(case), None
@@ -99,7 +107,9 @@ class ModelScorer(Scorer):
             hints = SimulationHints(item, own=case.text, scoring=self.role, right=bool(case.planted))
         return Request(number, messages, text_hash(repr(messages)), self.sampling, hints)
 
-    def _score_of(self, reply: Reply) -> Score | Unscored:
+    def _score_of(self, reply: Reply | Failure) -> Score | Unscored:
+        if isinstance(reply, Failure):
+            return Unscored(reply.reason)
         value = self.read(reply)
         if isinstance(value, Unscored):
             return value
@@ -161,9 +171,9 @@ class ModelGrouper(ModelScorer):
         ("Why is the sky blue?", "The sky is blue because of the scattering of sunlight.", "scattering of sunlight"),
     )
 
-    @property
-    def identity(self) -> Mapping[str, Any]:
-        return {**super().identity, "instruction": self.instruction, "examples": self.examples}
+    def __init__(self, model: Model, label: str | None = None) -> None:
+        super().__init__(model, label)
+        self.identity = {**self.identity, "instruction": self.instruction, "examples": self.examples}
 
     def messages(self, case: Case) -> tuple[Message, ...]:
         turns = [Message("system", self.instruction)]
@@ -212,10 +222,7 @@ class ModelVerifier(ModelScorer):
 class RewardModel(ModelScorer):
     role = "verifier"
     prompt = "the question as the user's turn, and the reply as the assistant's"
-
-    @property
-    def source(self) -> ModelSource:
-        return replace(self.model.source, classifier=True)
+    is_classifier = True
 
     @property
     def sampling(self) -> Sampling:

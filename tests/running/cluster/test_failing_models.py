@@ -17,10 +17,10 @@ from steinerscale.engines.simulated import SimulatedEngine
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.runs import read_runs
+from steinerscale.running import workers
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_queued, run_study
 from steinerscale.running.prepare.grid import build_grid
-from steinerscale.running.workers import processes
 from steinerscale.study import load_study
 
 MIXED = {"models": ["alpha", "beta", "gamma"], "mixes": {"pair": ["alpha", "beta"]}}
@@ -157,7 +157,7 @@ def test_a_crashed_engine_is_restarted_until_the_limit(tmp_path, monkeypatch, ca
     (tmp_path / "sitecustomize.py").write_text(CRASH_AFTER_ONE_BATCH)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv(CUDA, "0,1")
-    monkeypatch.setattr(processes, "RESTARTS", 1)
+    monkeypatch.setattr(workers, "RESTARTS", 1)
     outcome = run_to_outcome(tmp_path, rounds=3)
     assert outcome.failed == failed and capsys.readouterr().err.count("Starting it again (1 of 1)") == 1
     assert outcome.generated == count_rows(tmp_path / "logs") == 36 - outcome.missing
@@ -170,5 +170,5 @@ def test_a_crashed_engine_is_restarted_until_the_limit(tmp_path, monkeypatch, ca
 )
 def test_torchs_threads_sleep_while_they_wait_unless_the_user_says_otherwise(monkeypatch, engine, users, policy):
     monkeypatch.setattr(os, "environ", {"OMP_WAIT_POLICY": users} if users else {})
-    monkeypatch.setattr(processes.subprocess, "Popen", lambda *_, env, **__: env)
-    assert processes._Worker(SimpleNamespace(engine=engine), {}).process.get("OMP_WAIT_POLICY") == policy
+    monkeypatch.setattr(workers.subprocess, "Popen", lambda *_, env, **__: env)
+    assert workers._Worker(SimpleNamespace(engine=engine), {}).process.get("OMP_WAIT_POLICY") == policy

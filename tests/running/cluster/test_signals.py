@@ -87,6 +87,6 @@ def test_a_killed_worker_is_reported_and_the_rest_goes_on(tmp_path):
         os.kill(min(first), signal.SIGKILL)
         status, output = job.finish()
         assert not job.processes()
-    assert status == 1 and "error: alpha: Its process was killed" in output
+    assert status == 1 and "error: alpha: Its process was ended by SIGKILL" in output
     assert read_logs(job.logs)["team"].value_counts().to_dict() == {"beta": 32, "alpha": 16}
     assert run(tmp_path, **keys) == 16

@@ -5,18 +5,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from steinerscale.running import progress
+from steinerscale.running import outcome
 
 
 @pytest.mark.parametrize("batch_seconds", [20, 400])
 def test_every_estimate_is_near_the_truth_when_replies_come_in_bursts(monkeypatch, batch_seconds):
     clock, lines = SimpleNamespace(now=0.0), []
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(progress, "duration", str)
-    monkeypatch.setattr(progress, "note", lambda line: lines.append((clock.now, line)))
-    monkeypatch.setattr(progress, "_LINE_SECONDS", 0)
+    monkeypatch.setattr(outcome, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(outcome, "duration", str)
+    monkeypatch.setattr(outcome, "note", lambda line: lines.append((clock.now, line)))
+    monkeypatch.setattr(outcome, "_LINE_SECONDS", 0)
     batches = 40
-    display = progress.ProgressDisplay(batches * 256)
+    display = outcome.ProgressDisplay(batches * 256)
     for clock.now in (-250.0, 0.0):  # The first engine crashes, and loading again is no part of the rate.
         display.loaded(3 * 256)
     for batch in range(batches):
