@@ -22,6 +22,7 @@ LINES = {
     "3 millionths": "3e-6", "one billionth": "1e-9", "2 dozen": "2.4e1", "4 × 10 ⁻³": "4e-3",
     "2 to 3 million": None, "1e6-1e7": None, "10^6 or 10^7": None, "millions": None, "inf": None, "∞": None,
     "-1e5": None, "0e5": None, "10^10^10": None, "3 x 10^": None, "3e": None, "5 x 10": None, "1000 * 200": None,
+    "3 in 1,000": None, "2 out of 10": None, "2 thirds": None, "1000s": None, "5 orders of magnitude": None,
 }  # fmt: skip
 
 
@@ -38,6 +39,11 @@ def test_answer_line(read, line, expected):
         ("5000 Metres high", "km", 5),
         ("2 million tonnes of rice", "kg", 2e9),
         ("3 metric tons", "kg", 3000),
+        ("3 mt", "kg", 3000),
+        ("3 Mt", "kg", 3e9),
+        ("2 wks", "days", 14),
+        ("12 mo", "years", 1),
+        ("1 tbsp", "tsp", 3),
         ("1 ton", "pounds", 2000),
         ("1 lb", "g", 453.59237),
         ("1 mile", "ft.", 5280),

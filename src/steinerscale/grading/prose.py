@@ -69,6 +69,7 @@ SCALE = rf"(?i:{'|'.join(_POWERS)})(?![A-Za-zÀ-ÿА-я\d](?<![万萬亿億千�
 FORMULA = r"(?:\$\$[^$]+\$\$|(?<!\\)\$(?:\\.|[^$\\])+\$(?!\d)|\\\(.+?\\\)|\\\[.+?\\\])"
 DISPLAY_MATH = re.compile(r"\$\$.*?\$\$|\\\[.*?\\\]|\$?\\begin\{.*?\\end\{\w+\*?\}\$?", re.DOTALL)
 _STATEMENT_END = re.compile(
+    r"(?=[.。।;?—\\\s]|\b[bcejnrsw])(?:"  # Only for speed: where any of these can start.
     # A full stop that closes no abbreviation.
     r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bvs)(?<!\bca)(?<!\bsq)(?<!\bcu)(?<!\bMrs)(?<!\best)"
     r"(?<!pprox)(?<!\.[a-z])(?<!\.\.)(?<!\\right)(?:\.[*_]*\s+|[。।][*_]*\s*)(?=\S)"
@@ -79,7 +80,7 @@ _STATEMENT_END = re.compile(
     r"|(?:\s[-–|]|—|\s--)\s*(?!sqrt|arc|infinity|alpha|beta|gamma|theta|lambda|omega|[abx][bxy][cyz])"
     r"(?=[a-z]{4,}\b(?!\()|(?!sin|cos|tan|cot|sec|csc|log|exp|inf)(?:[a-z]{3}|it|he|we|an?|as|so|in|of|i) "
     r"(?!or |and )\w)"
-    r"|\\n(?![a-z])",
+    r"|\\n(?![a-z]))",
     re.IGNORECASE,
 )
 DECLINING = re.compile(

@@ -1,4 +1,4 @@
-- reason: The release's logs have grader 2, and `health` says so now that there is a grader 3.
+- reason: The release's logs have grader 2, and `health` says so now that there is a newer one.
   tables: [health]
   what: [row added]
   where: {metric: older_grader}

@@ -38,7 +38,7 @@ _EXPRESSION_CONTINUES = re.compile(
     r"[ {}]*(?:[+×÷^√π]|\*(?= ?[\w(])|\\(?:pi|sqrt|frac|overline)|(?:pi|sqrt)\b|!(?= ?[-+*/×])|[-/] ?[\d(\\]"
     r"|- [a-z]\b(?! [a-z])|(?:x|times|plus|minus|divided by) ?[\d(])|\(\d|_\{?\d|[xyn]\b|e[-+]?$|\.\.\.\d"
     rf"|(?: ?%| per ?cent)?[ {{}}]+(?:(?:{_OPERATOR_WORDS}|out of every)[ {{}}]+(?:\$?\d|{BELOW_100})"
-    r"|(?:in|per|over|by|point) (?!(?:19|20)\d\d\b)\d+\W*$)"
+    r"|(?:in|per|over|by|point) (?!(?:19|20)\d\d\b)\d[\d,]*\W*$)|(?<=00)['’]?s(?: of\b|$)| orders? of magnitude"
     rf"| (?:(?:squared|cubed)\b(?! [a-z])|factorial\b|to the \d+\w\w power|{FRACTION}(?:s\b|\W*$| of\b)|quarters? of\b)"
     rf"|(?: \w+)? (?:below zero|and (?:an?|{BELOW_100})[ -](?:{FRACTION}|quarter)s?\b(?!-))"
 )

@@ -163,7 +163,8 @@ class _ChoiceReader:
         second = _SECOND_LABEL.match(line, label.end())
         if second and self._keys.get(second["label"].upper(), self._keys[letter]) != self._keys[letter]:
             return SEVERAL
-        if has_two_cases(line[own_text.end if own_text else label.end() :]):
+        end = own_text.end if own_text else label.end()
+        if has_two_cases(line[end:]):
             return SEVERAL
         is_symbol = len(label[0]) == 1 and not own_text and _FORMULA_GOES_ON.match(line, label.end())
         if is_symbol or (form is Form.ALONE and not self._restates(letter, line[label.end("label") :])):

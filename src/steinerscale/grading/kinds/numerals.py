@@ -60,6 +60,7 @@ _SIGNED = r"[-+]? ?\d+(?:,\d{3})*(?:\.\d+)?"
 _POWER = rf"(?: ?\^ ?(?:\{{ ?{_SIGNED} ?\}}|\( ?{_SIGNED} ?\)|{_SIGNED})|[⁻⁺]?[{_SUPERSCRIPTS}]+)"
 _TERM = rf"{_DIGITS}(?:{_E}|{_POWER})?"
 NUMERAL = re.compile(
+    r"(?=[-\d$€£¥₹.\\¼-¾⅐-⅞MmNnUelb])"  # Only for speed: the characters with which one can start.
     rf"(?P<sign>(?<![A-Za-z\d_)%])-|(?:^|(?<=^\$)|(?<== ))- |(?i:minus |negative ))?"
     rf"(?:(?P<money>(?:US)?[$€£¥₹]) ?(?P<late_sign>-)?)?"
     r"(?:(?P<swahili_scale>elfu|laki|[mb]ilioni) )?"

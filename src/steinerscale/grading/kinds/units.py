@@ -21,7 +21,7 @@ _SYMBOLS = (
     "m km cm mm µm nm in ft yd mi ly au pc kpc Mpc Å ha L mL µL kL ML dL cL cc gal g kg mg µg ng t lb oz "
     "s ms µs ns min h hr d yr Hz kHz MHz GHz THz N kN MN lbf J mJ kJ MJ GJ TJ PJ EJ eV keV MeV GeV TeV cal kcal "
     "Wh kWh MWh GWh TWh BTU W mW kW MW GW TW PW hp Pa hPa kPa MPa GPa atm psi mmHg mph kph K mol mmol M mM µM nM "
-    "V mV kV mA mAh Ah B kB MB GB TB PB EB ZB KiB MiB GiB TiB rad"
+    "V mV kV mA mAh Ah B kB MB GB TB PB EB ZB KiB MiB GiB TiB rad tsp tbsp qt GL ZJ pg fs"
 )
 _NAMES = (
     "meter metre inch foot yard mile micron angstrom parsec acre hectare liter litre gallon quart pint cup "
@@ -39,7 +39,8 @@ _SPELLINGS = {symbol: symbol for symbol in _SYMBOLS.split()} | {
     "kiloton": "kilotonne", "megaton": "megatonne", "gigaton": "gigatonne", "Mb": "megabit", "Gb": "gigabit",
     "Myr": "megayear", "Gyr": "gigayear", "sqft": "ft**2", "sqm": "m**2", "sqkm": "km**2", "rpm": "1/min",
     "bpm": "1/min", "mpg": "mi/gal", "bps": "bit/s", "kbps": "kilobit/s", "Mbps": "megabit/s",
-    "Gbps": "gigabit/s", "barrel": "oil_barrel", "barrels": "oil_barrel", "l": "L",
+    "Gbps": "gigabit/s", "barrel": "oil_barrel", "barrels": "oil_barrel", "l": "L", "ltr": "L", "mt": "tonne",
+    "MT": "tonne", "kilo": "kg", "gm": "g", "kcals": "kcal", "wk": "week", "wks": "week", "mo": "month",
 }  # fmt: skip
 # "KWH" and "gb" are clear in any case. "mw" is not, and a single letter never is.
 _CASES = Counter(spelling.lower() for spelling in _SPELLINGS)
@@ -142,7 +143,8 @@ def convert(value: Decimal, text: str, start: int, unit: str, money: bool) -> tu
             continue
         targets = [wanted] if any(term.power < 0 and term.name for term in part) else [wanted, numerator]
         as_force = [term._replace(name="lbf") if term.name in ("pound", "lb") else term for term in part]
-        for goal, source in product(map(_size, targets), map(_size, (part, as_force))):
+        for target, variant in product(targets, (part, as_force)):
+            source, goal = _size(variant), _size(target)
             if source.dimensions == goal.dimensions:
                 return ROUNDED.multiply(value, Decimal(f"{source.factor / goal.factor:.15g}")), part[-1].end
     if _has_numerator(wanted) and not _has_numerator(given):
