@@ -236,3 +236,11 @@ def test_a_short_transcript_follows_the_same_members_and_those_who_turned_the_vo
     assert before == after and len(before) == 6 and {"Agent 18", "Agent 19", "Agent 20"} < set(before)
     changed = [name for name, answers in transcript.grid.rows if answers[1].changed]
     assert len(transcript.grid.rows) == 21 and changed == ["Agent 18", "Agent 19", "Agent 20", "The team"]
+
+
+def test_a_complete_team_is_shown_before_unfinished_ones_and_without_its_blank_lines(tmp_path):
+    log = SyntheticLog(tmp_path, 40)
+    log.add(np.zeros((39, 1), int), size=3)
+    log.add([[0, 0, 0]], items=[39], response="FINAL: 0\n\n")
+    printed = cli("show", tmp_path)
+    assert "with 3 of 3." in printed and printed.endswith("  | FINAL: 0\n")

@@ -71,7 +71,7 @@ def test_missing_replies_are_warned_of_with_what_they_could_change(tmp_path):
     log.add(np.ones((5, 1), int), real("m"))
     log.add(np.tile([0, 1, 1, 1, 1], (95, 1)), real("m"), items=range(5, 100))
     (warning,) = [caution for caution in overview(tmp_path).cautions if "lack replies" in caution.gist]
-    assert "5 of 100 items have fewer than 5 replies" in warning.gist
+    assert warning.gist == "Some items lack replies (m: 5 of 100 items have fewer than 5 replies)."
     assert "pass@5 is 95.0% to 100.0% and voting reaches 0.0% to 5.0%." in re.sub(r" \[.*?\]", "", warning.advice)
 
 

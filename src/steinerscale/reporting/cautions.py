@@ -10,6 +10,7 @@ from steinerscale.analysis.cell.grading_checks import NEEDS_GROUP
 from steinerscale.analysis.cell.task import AS_DISJUNCTIVE
 from steinerscale.analysis.number_format import counted, number, plain, span
 from steinerscale.analysis.scopes import where
+from steinerscale.analysis.unfinished import MARK
 from steinerscale.registry import TASK_TYPES
 from steinerscale.reporting.names import ShortNames
 from steinerscale.reporting.view import at_largest
@@ -241,8 +242,9 @@ class _Checks:
         team, condition = (scores.max() - scores.min()).idxmax()
         rows = where(rows, team=team, condition=condition)
         first = rows.iloc[0]
+        lack = "; ".join(note for note in first["note"].split("; ") if not note.startswith(MARK))
         yield (
-            f"Some items lack replies ({self._cell(first)}: {first['note']}).",
+            f"Some items lack replies ({self._cell(first)}: {lack}).",
             f"Whatever those would say, over all items pass@{first['n']} is {span(where(rows, metric='pass'))} and "
             f"{task_type.words.combining} reaches {span(where(rows, metric=task_type.score))}.",
         )

@@ -22,11 +22,11 @@ from steinerscale.reporting.view import (
 
 ONE_AGENT = Metric("accuracy", "one agent", style=Style(BLACK, "x", ":"), intervals=False)
 MEAN_MEMBER, MAE = Metric("accuracy", "mean member"), Metric("mae", "MAE", "number")
-GAIN = Metric("gain", "gain", "points")
+GAIN = Metric("gain", unit="points")
 SELECTOR_COLUMNS = (
-    Metric("accuracy", "accuracy"),
+    Metric("accuracy"),
     GAIN,
-    Metric("recovered", "recovered"),
+    Metric("recovered"),
     Metric("tokens", "tokens per item", "count"),
 )
 
@@ -102,7 +102,7 @@ def scaling(scope: Scope, short: ShortNames) -> View | None:
 
     as_run_columns = [Metric(f"{metric.name}_as_run", f"{metric.label}, as run") for metric in (best, actual)]
     last_round = _bare("debated", ending, Style(BLACK, "x", "--"))
-    columns = [best, actual, Metric("process_loss", "process loss"), MAE, *as_run_columns, last_round]
+    columns = [best, actual, Metric("process_loss"), MAE, *as_run_columns, last_round]
     if best.name == "pass" and scope.type.theory and not scope.partial_credit:
         best = best._replace(label=f"{best.label}: the team holds {words.right_answer}")
     drawn = [best, actual, last_round]
@@ -231,8 +231,8 @@ def revision(scope: Scope) -> View:
         ("team", "way", "n"),
         [
             gain,
-            Metric("right_to_wrong", "right to wrong"),
-            Metric("wrong_to_right", "wrong to right"),
+            Metric("right_to_wrong"),
+            Metric("wrong_to_right"),
             Metric("adoption", "took the leading answer"),
         ],
         # A single protocol's last round is in the first figure.
@@ -362,7 +362,7 @@ def temperature(scope: Scope) -> View | None:
         "log-estimates within an item.",
         rows,
         ("team", sweep, "temperature", "n"),
-        [*lines, MAE, Metric("dispersion", "dispersion", "number")],
+        [*lines, MAE, Metric("dispersion", unit="number")],
         Curves("temperature", lines, facet=("team", sweep), scale="linear"),
     )
 
@@ -379,7 +379,7 @@ def prompts(scope: Scope) -> View | None:
         "Round 1, for one agent and for the largest team. A change is from the baseline, on the same items.",
         smallest_and_largest(rows, *compared).sort_values(["team", "condition"], kind="stable"),
         (*compared, "n"),
-        [score(scope), change, Metric("mae_change", "change in MAE", "change"), Metric("no_answer", "no answer")],
+        [score(scope), change, Metric("mae_change", "change in MAE", "change"), Metric("no_answer")],
         Curves("condition", [change], ("n",), y_title="Change from the baseline (points)", guide="zero"),
     )
 
@@ -400,10 +400,10 @@ def coverage(scope: Scope) -> View | None:
         rows.assign(listed=(rows["n"] == sizes.min()).to_numpy(bool)),
         ("team", "condition", "n"),
         [
-            Metric("coverage", "coverage"),
+            Metric("coverage"),
             Metric("ideal_coverage", "with no repeats"),
             Metric("unmatched", "scoring nothing"),
-            Metric("overlap", "overlap"),
+            Metric("overlap"),
         ],
         figure if len(sizes) > 1 else None,
     )
@@ -477,7 +477,7 @@ def chain_lengths(scope: Scope) -> View | None:
 def chain_breaks(scope: Scope) -> View | None:
     if (rows := select(scope, "chain_breaks")).empty:
         return None
-    rate = Metric("break_rate", "break rate")
+    rate = Metric("break_rate")
     return View(
         "chain_breaks",
         "Where chains break",

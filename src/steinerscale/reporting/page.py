@@ -14,7 +14,7 @@ from steinerscale.analysis.report_inputs import ReportInputs
 from steinerscale.analysis.scopes import Scope
 from steinerscale.analysis.transcripts.cases import Breakdown, Case, CaseList
 from steinerscale.analysis.transcripts.reading import excerpt
-from steinerscale.analysis.transcripts.rules import OVERLAPPING, RULES, Part
+from steinerscale.analysis.transcripts.rules import OVERLAPPING, RULES, Phase
 from steinerscale.reporting.cautions import LIMITS
 from steinerscale.reporting.names import SIMULATED
 from steinerscale.reporting.printed import question, reference, show_command
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 LIST_BYTES = 1_000_000
 TRANSCRIPT_BYTES = 1_000_000
 
-_CAPTIONS: dict[Part, str] = {
+_CAPTIONS: dict[Phase, str] = {
     "first": "Round 1",
     "later": "After revision or a judge, against the same team's round 1",
     "steps": "Relays",
@@ -95,8 +95,8 @@ class _ItemLists:
         task, tables = (scope.task, scope.simulated), []
         own = [row for row in self._contents.tables.breakdowns if (row.group.task, row.group.simulated) == task]
         own.sort(key=lambda row: row.condition != scope.condition)
-        for part, caption in _CAPTIONS.items():
-            if rows := [row for row in own if row.part == part]:
+        for phase, caption in _CAPTIONS.items():
+            if rows := [row for row in own if row.phase == phase]:
                 tables.append((caption, [rule for rule in RULES if any(rule in row.lists for row in rows)], rows))
         return tables
 

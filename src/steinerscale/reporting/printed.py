@@ -14,7 +14,7 @@ from steinerscale.analysis.costs import COST_NOTES
 from steinerscale.analysis.number_format import INTERVAL, format_cost
 from steinerscale.analysis.replication.verdicts import VERDICTS, tally, tested
 from steinerscale.analysis.results import CELL, Tables
-from steinerscale.analysis.transcripts.reading import Answer, Transcript
+from steinerscale.analysis.transcripts.reading import GridCell, Transcript
 from steinerscale.analysis.unfinished import MARK, unfinished_sentences
 from steinerscale.core import Item
 from steinerscale.grading.kinds.lists import scoring_answers
@@ -231,7 +231,7 @@ def transcript_lines(transcript: Transcript, logs: Path, reading_options: Sequen
             yield _quoted(reply.text, "|")
 
 
-def _grid_cell(answer: Answer) -> str:
+def _grid_cell(answer: GridCell) -> str:
     text = " ".join(answer.text.split())
     if len(text) > _LONGEST_ANSWER:
         text = f"{text[:_LONGEST_ANSWER]}…"

@@ -25,7 +25,7 @@ from steinerscale.reporting.view import EVERY, Metric, View, at_largest, joined,
 _MOST_UNMATCHED = 10
 _BIAS_COLUMNS = (
     Metric("icc", "ICC", "number"),
-    Metric("bias_share", "bias share"),
+    Metric("bias_share"),
     Metric("rms_bias", "RMS bias", "number"),
 )
 
@@ -44,7 +44,7 @@ def as_declared(scope: Scope, table: Table) -> View:
 def costs(scope: Scope) -> Iterator[View]:
     way = ("team", "condition", "protocol", "selector", "verifier")
     columns = [
-        Metric("score", "score"),
+        Metric("score"),
         Metric("vote_score", "vote of equal cost"),
         Metric("voters", "its voters", "amount"),
         GAIN,
@@ -70,12 +70,12 @@ def costs(scope: Scope) -> Iterator[View]:
     )
     yield View(
         "best_choice",
-        "The leader at some budgets",
-        "The leader has the highest score within the budget, though a cheaper way may do as well. Its score here is "
-        "that of choosing on other items than are scored. The vote is the largest that the budget allows.",
+        "What to run at some budgets",
+        "The choice is the cheapest way within the budget that is not shown to be worse than the highest score there. "
+        "The vote is the strongest of the models' largest within the budget. Intervals are widened for the choosing.",
         select(scope, "best_choice", condition=EVERY),
         ("among", "budget", "choice", "spent", "vote"),
-        [Metric("score", "score"), Metric("vote_score", "the vote's"), GAIN],
+        [Metric("score"), Metric("vote_score", "the vote's"), GAIN],
     )
 
 
@@ -87,7 +87,7 @@ def revision(scope: Scope) -> Iterator[View]:
         at_largest(select(scope, "revision_summary", keep_models=True), "round", "team", "protocol"),
         ("team", "way"),
         [
-            Metric("mean_gain", "mean gain", "points"),
+            Metric("mean_gain", unit="points"),
             Metric("fewest_peers_gain", "fewest peers", "points"),
             Metric("most_peers_gain", "most peers", "points"),
             Metric("peak_crossfit", "peak"),
@@ -137,10 +137,11 @@ def mixes(scope: Scope) -> Iterator[View]:
         yield View(
             f"mix_choice{suffix}",
             f"The best mix, by its {what}",
-            "The mix is named as chosen on all items, and scored on items that did not choose it.",
+            "The best mix is scored on items that did not choose it. It is named as what to run only if it is shown to "
+            "beat the best model.",
             select(scope, "mix_choice", criterion=target),
             ("n", "members", "best_single"),
-            [Metric("mix", "mix", unit), Metric("single", "model", unit), Metric("gain", "change", difference)],
+            [Metric("mix", "best mix", unit), Metric("single", "model", unit), Metric("gain", "change", difference)],
         )
 
 
@@ -198,7 +199,7 @@ def caps(scope: Scope) -> Iterator[View]:
         [
             Metric("mean_abs_error", "mean error"),
             Metric("max_abs_error", "largest error"),
-            Metric("sampling_error", "sampling error"),
+            Metric("sampling_error"),
         ],
     )
     yield View(
@@ -218,7 +219,7 @@ def caps(scope: Scope) -> Iterator[View]:
         "Bad references make all models look alike. The corrected figure allows for sampling noise.",
         pairs,
         ("team", "other", "subset"),
-        [Metric("correlation", "correlation", "number"), Metric("corrected_correlation", "corrected", "number")],
+        [Metric("correlation", unit="number"), Metric("corrected_correlation", "corrected", "number")],
     )
 
 
@@ -238,7 +239,7 @@ def health(scope: Scope) -> Iterator[View]:
         return
     rows = rows.dropna(subset="round")
     rows, keys = rows.assign(flagged=above_limit(rows)), ("team", "condition", "protocol", "round")
-    rates = [Metric(name, name.replace("_", " ")) for name in (*LIMITS, "answered_first", "changed_mind")]
+    rates = map(Metric, [*LIMITS, "answered_first", "changed_mind"])
     later = [Metric("cut_share", "quotes cut"), Metric("kept_side", "kept their side")]
     yield View(
         "health",
@@ -246,7 +247,7 @@ def health(scope: Scope) -> Iterator[View]:
         "A reply is identical when a teammate has the same text.",
         rows,
         keys,
-        [Metric("replies", "replies", "count"), *rates, *later],
+        [Metric("replies", unit="count"), *rates, *later],
     )
     found_by = {"marker": "marker", "json": "JSON", "bare": "answer alone", "conclusion": "conclusion"}
     yield View(

@@ -25,9 +25,8 @@ _KEY_HEADINGS = {
     "among": "Costs compare among",
     "source": "Teams",
     "baseline_team": "Against",
-    "choice": "Leader",
     "against": "Members",
-    "members": "Best mix",
+    "members": "What to run",
     "best_single": "Best model",
     "other": "Other model",
 }
@@ -49,6 +48,7 @@ class Metric(NamedTuple):
 
     name: str
     label: str = ""
+    """By default, a column is headed by the name."""
     unit: Unit = "share"
     style: Style | None = None
     """Without one, the figure has a line in a style of its own for each of its `series`."""
@@ -57,7 +57,9 @@ class Metric(NamedTuple):
 
     @property
     def heading(self) -> str:
-        label = self.label if self.label.startswith("pass@") else self.label[:1].upper() + self.label[1:]
+        label = self.label or self.name.replace("_", " ")
+        if not label.startswith("pass@"):
+            label = label[0].upper() + label[1:]
         return label + _UNITS.get(self.unit, "")
 
 

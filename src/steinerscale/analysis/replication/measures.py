@@ -24,15 +24,18 @@ _LEAST_ROOM = 0.05
 _ABOVE_ZERO = Band(low=0)
 
 
-def _last_rows(scope: Scope, table: str, **keys: Any) -> Iterator[tuple[str, pd.Series]]:
-    """Each subject's row for the largest team, in the last round that the paper had too."""
+def _last_rows(scope: Scope, table: str, **keys: Any) -> Iterator[pd.Series]:
+    """The row of the mean over models, or else of each model, for its largest team in the paper's last round."""
     for subject in scope.subjects(table, **keys):
-        rows = subject.rows
+        rows = subject.rows.assign(team=subject.label)
         if "round" in rows:
             rows = rows[rows["round"] <= _PAPER_ROUNDS]
         varying = [key for key in ("round", "n") if key in rows and rows[key].notna().any()]
-        for _, row in furthest(rows, *varying).iterrows():
-            yield subject.label, row
+        yield from (row for _, row in furthest(rows, *varying).iterrows())
+
+
+def _measure(row: pd.Series, detail: str = "", **fields: Any) -> Measure:
+    return Measure(row["team"], row["condition"], detail, estimate_of(row))._replace(**fields)
 
 
 def _groups(rows: pd.DataFrame, *keys: str) -> list[tuple[Any, pd.DataFrame]]:
@@ -47,9 +50,11 @@ def _sampling_obstacle(scope: Scope) -> str | None:
 
 
 def summary(metric: str) -> MeasureFunction:
+    """A metric of all the round-1 replies."""
+
     def measure(scope: Scope) -> Iterator[Measure]:
-        for label, row in _last_rows(scope, "summary", metric=metric):
-            yield Measure(label, scope.condition, "", estimate_of(row), obstacle=_sampling_obstacle(scope))
+        for row in _last_rows(scope, "summary", metric=metric):
+            yield _measure(row, obstacle=_sampling_obstacle(scope))
 
     return measure
 
@@ -61,20 +66,20 @@ def growth(metric: str, start: int = 1, table: str = "gains", subset: str | None
         keys["subset"] = subset
 
     def measure(scope: Scope) -> Iterator[Measure]:
-        accuracy = {label: row["value"] for label, row in _last_rows(scope, "summary", metric="accuracy")}
-        for label, row in _last_rows(scope, table, n_from=start, **keys):
+        accuracy = {row["team"]: row["value"] for row in _last_rows(scope, "summary", metric="accuracy")}
+        for row in _last_rows(scope, table, n_from=start, **keys):
             n, gain = row["n"], estimate_of(row)
             if n < SMALLEST_TEAM:
                 continue
             # A reduction is a ratio, whose pieces do not add up.
             if n > max(NEAR_PAPER_TEAM) and not metric.endswith("_reduction"):
-                later = dict(_last_rows(scope, table, n_from=PAPER_TEAM, n=n, source=row["source"], **keys))
-                if label in later:
-                    n, gain = PAPER_TEAM, _difference(gain, estimate_of(later[label]))
+                for beyond in _last_rows(scope, table, n_from=PAPER_TEAM, n=n, source=row["source"], **keys):
+                    if beyond["team"] == row["team"]:
+                        n, gain = PAPER_TEAM, _difference(gain, estimate_of(beyond))
             obstacle = _sampling_obstacle(scope)
-            if accuracy.get(label, 0) > 1 - _LEAST_ROOM:
-                obstacle = f"one agent scores {plain(accuracy[label], 'share')}, which leaves a team no room"
-            yield Measure(label, scope.condition, f"N = {start} to {n}", gain, n=n, obstacle=obstacle)
+            if (alone := accuracy.get(row["team"], 0)) > 1 - _LEAST_ROOM:
+                obstacle = f"one agent scores {plain(alone, 'share')}, which leaves a team no room"
+            yield _measure(row, f"N = {start} to {n}", estimate=gain, n=n, obstacle=obstacle)
 
     return measure
 
@@ -85,6 +90,7 @@ def _difference(first: Estimate, second: Estimate) -> Estimate:
 
 
 def prediction(target: str, band: Band) -> MeasureFunction:
+    """How far the paper's model is from the teams that were run, on average over all models and sizes."""
     error_metric = "error" if target == "plurality" else "relative_error"
 
     def measure(scope: Scope) -> Iterator[Measure]:
@@ -130,13 +136,12 @@ def revision(metric: str, smallest: int = 2) -> MeasureFunction:
 
     def measure(scope: Scope) -> Iterator[Measure]:
         for protocol in _paper_debates(scope):
-            for label, row in _last_rows(scope, "revision_summary", metric=metric, protocol=protocol):
-                teams = label if label in scope.models else scope.models
+            for row in _last_rows(scope, "revision_summary", metric=metric, protocol=protocol):
+                teams = row["team"] if row["team"] in scope.models else scope.models
                 run = scope.rows("revision", team=teams, protocol=protocol, round=row["round"])
                 n = min((largest(rows) for _, rows in _groups(run, "team")), default=0)
                 if n >= smallest:
-                    detail = f"{protocol}, round {row['round']}, up to N = {n}"
-                    yield Measure(label, scope.condition, detail, estimate_of(row), n=n)
+                    yield _measure(row, f"{protocol}, round {row['round']}, up to N = {n}", n=n)
 
     return measure
 
@@ -145,9 +150,8 @@ def over_revising_alone(scope: Scope) -> Iterator[Measure]:
     """Each debate minus the `self` control, over the teams that have peers."""
     controls = [protocol.label for protocol in _protocols(scope) if protocol.is_control and protocol.meaning.alone]
     for debate, control in product(_paper_debates(scope), controls):
-        for label, row in _last_rows(scope, "controls", metric=scope.score, protocol=debate, baseline=control, n=None):
-            detail = f"{debate}, round {row['round']}, against {control}"
-            yield Measure(label, scope.condition, detail, estimate_of(row))
+        for row in _last_rows(scope, "controls", metric=scope.score, protocol=debate, baseline=control, n=None):
+            yield _measure(row, f"{debate}, round {row['round']}, against {control}")
 
 
 def peak(scope: Scope) -> Iterator[Measure]:
@@ -156,10 +160,10 @@ def peak(scope: Scope) -> Iterator[Measure]:
         stage = {"protocol": protocol, "round": _PAPER_ROUNDS}
         # Each row of a subject's gains is the largest team minus a smaller one.
         curves = {subject.label: subject.rows for subject in scope.subjects("gains", metric=scope.score, **stage)}
-        for label, row in _last_rows(scope, "revision_summary", metric="fall_crossfit", **stage):
-            if len(curves.get(label, ())) < 2:
+        for row in _last_rows(scope, "revision_summary", metric="fall_crossfit", **stage):
+            if len(curves.get(row["team"], ())) < 2:
                 continue
-            gains = curves[label].sort_values("n_from")
+            gains = curves[row["team"]].sort_values("n_from")
             smallest, middling, best = gains.iloc[0], gains.iloc[1:], gains.loc[gains["value"].idxmin()]
             verdict = _ABOVE_ZERO.judge(estimate_of(row))
             if (middling["low"] > 0).all():
@@ -169,7 +173,7 @@ def peak(scope: Scope) -> Iterator[Measure]:
             size = best["n_from"] if best["value"] < 0 else best["n"]
             detail = f"{protocol}, round {_PAPER_ROUNDS}; best at N = {size}, largest {best['n']}"
             # The claim names no largest size, so teams beyond the paper's test it as well.
-            yield Measure(label, scope.condition, detail, estimate_of(row), verdict, min(best["n"], PAPER_TEAM))
+            yield _measure(row, detail, verdict=verdict, n=min(best["n"], PAPER_TEAM))
 
 
 def hottest(metric: str) -> MeasureFunction:
@@ -181,10 +185,10 @@ def hottest(metric: str) -> MeasureFunction:
             if (sweep["n"] == PAPER_TEAM).any():
                 keys["n"] = PAPER_TEAM
             coldest = scope.setting(ConditionSetting, baseline).temperature
-            for label, row in _last_rows(scope, "temperature", metric=metric, **keys):
+            for row in _last_rows(scope, "temperature", metric=metric, **keys):
                 if row["n"] >= SMALLEST_TEAM:
                     detail = f"temperature {row['temperature']:g} against {coldest:g}, N = {row['n']}"
-                    yield Measure(label, row["condition"], detail, estimate_of(row), n=row["n"])
+                    yield _measure(row, detail, n=row["n"])
 
     return measure
 
@@ -197,7 +201,7 @@ def bias_correlation(metric: str, subset: str = "all") -> MeasureFunction:
             return
         for _, row in scope.rows("bias_correlation", metric=metric, subset=subset).iterrows():
             if pd.notna(row["value"]):
-                yield Measure(f"{row['team']} and {row['other']}", scope.condition, "", estimate_of(row))
+                yield _measure(row, subject=f"{row['team']} and {row['other']}")
 
     return measure
 
@@ -216,28 +220,27 @@ def mixing(target: str, metric: str) -> MeasureFunction:
         rows, origin = mix_rows(scope, "mixes", team=[team for team in models if len(models[team]) > 1]), ""
         if rows.empty:
             rows, origin = mix_rows(scope, "synthetic_mixes"), ", drawn from pools"
-        for (team,), own in _groups(rows, "team"):
-            at_largest = furthest(own, "n")
-            same_size = where(at_largest, against="same_size")
-            if same_size.empty:
-                row, against = at_largest.iloc[0], "members alone"
-            else:
+        for _, own in _groups(rows, "team"):
+            row, against = furthest(own, "n").iloc[0], "members alone"
+            if len(same_size := where(own, n=row["n"], against="same_size")):
                 row, against = same_size.iloc[0], "members' own teams of that size"
-            yield Measure(team, scope.condition, f"N = {row['n']}{origin}, against {against}", estimate_of(row))
+            yield _measure(row, f"N = {row['n']}{origin}, against {against}")
 
     return measure
 
 
-def _prompt_gains(scope: Scope, prompt: str) -> Iterator[tuple[str, pd.Series]]:
+def _prompt_gains(scope: Scope, prompt: str) -> Iterator[pd.Series]:
     for (condition, baseline), _ in _groups(scope.task_rows("interventions", prompt=prompt), "condition", "baseline"):
         keys = {"condition": condition, "baseline": baseline, "prompt": prompt}
         yield from _last_rows(scope, "interventions", metric="within_order_change", **keys)
 
 
 def intervention(prompt: str) -> MeasureFunction:
+    """A prompt's gain over the baseline prompt."""
+
     def measure(scope: Scope) -> Iterator[Measure]:
-        for label, row in _prompt_gains(scope, prompt):
-            yield Measure(label, row["condition"], f"N = {row['n']}, against {row['baseline']}", estimate_of(row))
+        for row in _prompt_gains(scope, prompt):
+            yield _measure(row, f"N = {row['n']}, against {row['baseline']}")
 
     return measure
 
@@ -246,15 +249,15 @@ def programs(scope: Scope) -> Iterator[Measure]:
     """The gain from the `pot` prompt, which must also beat every other prompt."""
     prompts = [prompt for (prompt,), _ in _groups(scope.task_rows("interventions"), "prompt") if prompt != "pot"]
     others = [gain for prompt in prompts for gain in _prompt_gains(scope, prompt)]
-    for label, row in _prompt_gains(scope, "pot"):
-        rivals = [other for subject, other in others if subject == label and other["baseline"] == row["baseline"]]
+    for row in _prompt_gains(scope, "pot"):
+        rivals = [other for other in others if (other["team"], other["baseline"]) == (row["team"], row["baseline"])]
         verdict = _ABOVE_ZERO.judge(estimate_of(row))
         if any(rival["low"] > row["high"] for rival in rivals):
             verdict = "differs"
         elif verdict == "agrees" and not all(rival["high"] < row["low"] for rival in rivals):
             verdict = "inconclusive"
         detail = f"N = {row['n']}, against {row['baseline']} and {counted(len(rivals), 'other prompt')}"
-        yield Measure(label, row["condition"], detail, estimate_of(row), verdict)
+        yield _measure(row, detail, verdict=verdict)
 
 
 def fine_tuning(scope: Scope) -> Iterator[Measure]:

@@ -133,8 +133,7 @@ class Part:
         return None
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     number: int
     claim: str
     paper: str
@@ -144,8 +143,7 @@ class Finding:
     parts: Sequence[Part]
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """One estimate on one task, and what it decides about one part of a finding."""
 
     part: Part
@@ -160,8 +158,7 @@ class Evidence:
         return self.decision.verdict
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(NamedTuple):
     """A finding with all the evidence on it."""
 
     finding: Finding
@@ -219,10 +216,15 @@ def tally(findings: Sequence[Judged]) -> str:
 def findings_tables(findings: Sequence[Judged]) -> dict[str, pd.DataFrame]:
     verdicts, evidence = [], []
     for judged in findings:
-        finding = judged.finding
-        claim = (finding.number, finding.claim, finding.paper, judged.rule)
-        verdicts.append((*claim, judged.verdict, judged.dry_run, finding.needs))
-        evidence += [(finding.number, *_evidence_row(row)) for row in judged.evidence]
+        number, claim, paper, needs, _ = judged.finding
+        verdicts.append((number, claim, paper, judged.rule, judged.verdict, judged.dry_run, needs))
+        for row in judged.evidence:
+            measure, decision, estimate = row.measure, row.decision, row.measure.estimate
+            keys = (number, row.task, measure.subject, measure.condition, measure.detail, row.part.name)
+            on_real, on_simulated = (None, row.outcome) if row.simulated else (row.outcome, None)
+            verdict = (on_real or "not tested") if row.part.band else None
+            note = "; ".join(filter(None, [decision.reason, estimate.note])) or None
+            evidence.append((*keys, *estimate[:4], verdict, on_simulated, decision.items_needed, row.simulated, note))
     verdict_columns = ["finding", "claim", "paper", "rule", "verdict", "verdict_on_simulated", "needs"]
     evidence_columns = ["finding", "task", "team", "condition", "detail", "metric", "value", "low", "high", "items"]
     evidence_columns += ["verdict", "verdict_on_simulated", "items_needed", "simulated", "note"]
@@ -231,14 +233,3 @@ def findings_tables(findings: Sequence[Judged]) -> dict[str, pd.DataFrame]:
         "findings": pd.DataFrame(verdicts, columns=verdict_columns),
         "findings_evidence": pd.DataFrame(evidence, columns=evidence_columns).astype(counts),
     }
-
-
-def _evidence_row(row: Evidence) -> tuple[object, ...]:
-    measure, estimate = row.measure, row.measure.estimate
-    keys = (row.task, measure.subject, measure.condition, measure.detail, row.part.name)
-    verdict = row.outcome
-    if row.part.band and (row.simulated or not row.outcome):
-        verdict = "not tested"
-    on_simulated = row.outcome if row.simulated else None
-    note = "; ".join(filter(None, [row.decision.reason, estimate.note])) or None
-    return *keys, *estimate[:4], verdict, on_simulated, row.decision.items_needed, row.simulated, note

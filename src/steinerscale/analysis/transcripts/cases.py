@@ -16,7 +16,7 @@ from steinerscale.analysis.cell.chains import relayed
 from steinerscale.analysis.cell.replies import FIRST, GroupReplies, Replies, Teams, read_group
 from steinerscale.analysis.cell.task import Options, Task, known_labels
 from steinerscale.analysis.transcripts import rules
-from steinerscale.analysis.transcripts.rules import RULES, TELLING, Outcomes, Part
+from steinerscale.analysis.transcripts.rules import RULES, TELLING, Outcomes, Phase
 from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading.kinds.lists import scoring_answers
@@ -219,7 +219,7 @@ class Breakdown:
 
     group: Group
     condition: str
-    part: Part
+    phase: Phase
     protocol: str | None
     size: int
     teams: int
@@ -251,11 +251,11 @@ def breakdowns(cell: Cell, groups: int) -> Iterator[Breakdown]:
             continue
         item, candidates = outcomes.teams.item, _Candidates.of(cell, outcomes)
         repeats = np.bincount(item[counted], minlength=cell.task.items)
-        place = Group(cell.task.name, cell.team), cell.condition.label, outcomes.part, outcomes.protocol, outcomes.size
+        place = Group(cell.task.name, cell.team), cell.condition.label, outcomes.phase, outcomes.protocol, outcomes.size
         result = Breakdown(*place, teams=int(counted.sum()), items=int(np.count_nonzero(repeats)))
         for rule, matches in outcomes.matches.items():
             # With partial credit the teams are split by their points, and a lost vote is only for `show`.
-            if RULES[rule].part != outcomes.part or (rule == "outvoted" and outcomes.in_points):
+            if RULES[rule].phase != outcomes.phase or (rule == "outvoted" and outcomes.in_points):
                 continue
             fits = matches & counted
             chosen = candidates.choose(fits, 4 * most if rule in TELLING else most, f"{cell.task.options.seed} {rule}")
@@ -299,8 +299,8 @@ def _listed(candidates: _Candidates, outcomes: Outcomes, position: int) -> Liste
         return Listed(case, [], whole, has_text=False)
     item = cell.task.by_id[case.item_id]
     first, last, reached = outcomes.teams.rows[position], outcomes.last[position], outcomes.reached[position]
-    turns = [(f"Step {reached} of {len(item.steps)}" if outcomes.part == "steps" else "Round 1", first)]
-    if outcomes.part == "later":
+    turns = [(f"Step {reached} of {len(item.steps)}" if outcomes.phase == "steps" else "Round 1", first)]
+    if outcomes.phase == "later":
         turns.append(("Judge" if outcomes.by_judge else f"Round {reached}", last))
     lines = []
     for (title, rows), score in zip(turns, outcomes.scores, strict=False):

@@ -44,7 +44,7 @@ _COLUMNS = list(dict.fromkeys([*_TEAM, *REPLY_KEY, *_PLACE, *_READING, "picked",
 _team_key = attrgetter(*_TEAM)
 
 
-class Reply(NamedTuple):
+class ShownReply(NamedTuple):
     speaker: str
     text: str
     grade: Grade
@@ -55,14 +55,14 @@ class Reply(NamedTuple):
     prompt: tuple[Message, ...]
 
 
-class Round(NamedTuple):
+class ShownTurn(NamedTuple):
     title: str
     outcome: str
-    replies: list[Reply]
+    replies: list[ShownReply]
     left_out: int
 
 
-class Answer(NamedTuple):
+class GridCell(NamedTuple):
     """One cell of the grid: a member's or the team's answer in one round."""
 
     text: str = ""
@@ -76,7 +76,7 @@ class Grid(NamedTuple):
     """Every member's answer in every round, and last the team's."""
 
     rounds: list[int]
-    rows: list[tuple[str, list[Answer]]]
+    rows: list[tuple[str, list[GridCell]]]
 
 
 class Transcript(NamedTuple):
@@ -86,7 +86,7 @@ class Transcript(NamedTuple):
     simulated: bool
     grid: Grid | None
     """None unless the members answered in several rounds."""
-    rounds: list[Round]
+    rounds: list[ShownTurn]
 
 
 def read_transcripts(
@@ -100,7 +100,7 @@ def read_transcripts(
     for batch in _batches(cases):
         group = batch[0].group
         rows = _rows_by_team(log, group, batch)
-        teams = {case: _Team(log, case, rows[_team_key(case)], abridged) for case in batch}
+        teams = {case: _TeamTurns(log, case, rows[_team_key(case)], abridged) for case in batch}
         shown = list({row for team in teams.values() for turn in team.turns for row in team.shown(turn)})
         keys = pa.table({name: pa.array([getattr(row, name) for row in shown], pa.int64()) for name in REPLY_KEY})
         texts = {}
@@ -150,7 +150,7 @@ def _prompts(log: Log, case: Case, turns: Iterable[Rows]) -> dict[Any, tuple[Mes
     return {row: rebuilt.messages(whole[row.turn, row.agent]) for turn in turns for row in turn}
 
 
-class _Team:
+class _TeamTurns:
     """One case's turns, and the names of its members.
 
     The log counts members from 0, but a prompt numbers them by their place in its shuffled list. So they are named as
@@ -203,10 +203,10 @@ class _Team:
             replies = []
             for row in rows:
                 peers = "" if numbers and row.role != "judge" else self._peers(row)
-                replies.append(Reply(self._speaker(row), texts[row], *_reading(row), peers, prompts.get(row, ())))
+                replies.append(ShownReply(self._speaker(row), texts[row], *_reading(row), peers, prompts.get(row, ())))
             place = {"round": first.round, "protocol": first.protocol, "step": int(first.step or 0)}
             title = _TITLES[first.role].format(**place, steps=len(self._logged.item.steps))
-            rounds.append(Round(title, self._outcome(turn)[0], replies, len(turn) - len(rows)))
+            rounds.append(ShownTurn(title, self._outcome(turn)[0], replies, len(turn) - len(rows)))
         labels: dict[str, object] = {
             "task": case.group.task,
             "item": self._logged.label,
@@ -221,18 +221,18 @@ class _Team:
 
     def _grid(self) -> Grid:
         agents = sorted({row.agent for turn in self._rounds for row in turn}, key=self._number)
-        answers: dict[int, list[Answer]] = {agent: [] for agent in agents}
+        answers: dict[int, list[GridCell]] = {agent: [] for agent in agents}
         latest: dict[int, Any] = {}
         for turn in self._rounds:
             spoke, numbers = {row.agent: row for row in turn}, _shared_numbers(turn)
             for agent in agents:
                 if not (row := spoke.get(agent)):
-                    answers[agent].append(Answer())
+                    answers[agent].append(GridCell())
                     continue
                 changed = latest.get(agent, row).answer != row.answer
                 renumbered = agent in numbers and f"Agent {numbers[agent]}" != self._name(agent)
                 called = f"Agent {numbers[agent]}" if renumbered else ""
-                answers[agent].append(Answer(_answer_text(row), _reading(row)[0], changed, called))
+                answers[agent].append(GridCell(_answer_text(row), _reading(row)[0], changed, called))
             latest |= spoke
         rows = [(self._name(agent), answers[agent]) for agent in agents]
         team = [self._outcome(turn)[1] for turn in self._rounds]
@@ -269,23 +269,23 @@ class _Team:
             return f"In its prompt, {one} 1 is {self._noun} {numbers}."
         return f"In its prompt, {several} 1 to {len(listed)} are {self._noun}s {numbers}."
 
-    def _outcome(self, turn: Rows) -> tuple[str, Answer]:
+    def _outcome(self, turn: Rows) -> tuple[str, GridCell]:
         """What came of a turn, as a sentence and as a cell of the grid."""
         first, item = turn[0], self._logged.item
         if first.role == "judge":
             read_nothing = first.carried_over or first.seen == ""
-            return "It read no replies." if read_nothing else f"It read round {first.round - 1}.", Answer()
+            return "It read no replies." if read_nothing else f"It read round {first.round - 1}.", GridCell()
         if not TurnPlan(first.round, first.role).answers:
-            return "Comments are not graded.", Answer()
+            return "Comments are not graded.", GridCell()
         if len(turn) < first.team_size:
-            return f"Unfinished: the log has {len(turn)} of {first.team_size} replies.", Answer()
+            return f"Unfinished: the log has {len(turn)} of {first.team_size} replies.", GridCell()
         if first.step is not None:
-            return self._step_outcome(turn), Answer()
+            return self._step_outcome(turn), GridCell()
         if item.task_type == "additive":
             so_far = [row for earlier in self._rounds if earlier[0].round < first.round for row in earlier]
             return _coverage([*so_far, *turn], item)
         if first.round > 1 and self._protocol and not self._protocol.members_vote:
-            return "There is no vote: the team's answer is its judge's.", Answer()
+            return "There is no vote: the team's answer is its judge's.", GridCell()
         return _combined(turn, item)
 
     def _step_outcome(self, turn: Rows) -> str:
@@ -361,28 +361,28 @@ def _answer_text(row: Any) -> str:
     return row.answer if row.error is None else _estimate(row.log10)
 
 
-def _coverage(rows: Rows, item: Item) -> tuple[str, Answer]:
+def _coverage(rows: Rows, item: Item) -> tuple[str, GridCell]:
     scoring, pooled = scoring_answers(item.reference), SEPARATOR.join(row.answer for row in rows if row.answer)
     found, points = len(scoring.split(pooled)[0]), f"{scoring.credit(pooled):.0%} of the points"
-    return f"So far the team has {found} of the {len(scoring.shares)} scoring answers, and {points}.", Answer(points)
+    return f"So far the team has {found} of the {len(scoring.shares)} scoring answers, and {points}.", GridCell(points)
 
 
-def _combined(turn: Rows, item: Item) -> tuple[str, Answer]:
+def _combined(turn: Rows, item: Item) -> tuple[str, GridCell]:
     """The members' vote, or the geometric mean of their estimates."""
     grade: Grade
     if not (answered := [row for row in turn if row.answer is not None]):
-        return "No member gave an answer.", Answer("no answer", "unparsed")
+        return "No member gave an answer.", GridCell("no answer", "unparsed")
     if item.task_type == "compensatory":
         log10, error = map(float, stats.geometric_mean(np.array([(row.log10, row.error) for row in answered], float).T))
         grade = "right" if stats.within_order(np.array(error)) else "wrong"
-        return f"The geometric mean is {_with_error(log10, error)}: {grade}.", Answer(_estimate(log10), grade)
+        return f"The geometric mean is {_with_error(log10, error)}: {grade}.", GridCell(_estimate(log10), grade)
     votes = Counter(row.answer for row in answered)
     most, grades = max(votes.values()), {row.answer: _reading(row)[0] for row in answered}
     leaders = [answer for answer, count in votes.items() if count == most]
     *others, last = (f"{answer} ({grades[answer]})" for answer in leaders)
     if others:
-        return f"The vote is tied at {most} of {len(turn)} between {', '.join(others)} and {last}.", Answer("a tie")
-    return f"The vote goes to {last}, with {most} of {len(turn)}.", Answer(leaders[0], grades[leaders[0]])
+        return f"The vote is tied at {most} of {len(turn)} between {', '.join(others)} and {last}.", GridCell("a tie")
+    return f"The vote goes to {last}, with {most} of {len(turn)}.", GridCell(leaders[0], grades[leaders[0]])
 
 
 def _estimate(log10: float) -> str:

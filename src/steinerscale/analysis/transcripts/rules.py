@@ -12,7 +12,7 @@ from steinerscale.analysis.cell.replies import FIRST, Stage, Teams
 from steinerscale.analysis.cell.team_metrics import team_scores
 from steinerscale.stats.arrays import Bools, Floats, Ints
 
-Part = Literal["first", "later", "steps"]
+Phase = Literal["first", "later", "steps"]
 """Round 1, what a later round or a judge made of it, or a chain of steps."""
 
 _VOTES, _ESTIMATES = ("disjunctive",), ("compensatory",)
@@ -21,7 +21,7 @@ _CLOSE = "within one order of magnitude"
 
 
 class Rule(NamedTuple):
-    part: Part
+    phase: Phase
     heading: str
     text: str
     task_types: tuple[str, ...] = ()
@@ -71,13 +71,13 @@ RULES = {
 TELLING = {"outvoted", "averaged_away", "few_points", "improved", "worsened", "step_outvoted"}
 """The rules whose items are the first to read, so that the report has more of them."""
 OVERLAPPING = {"unparsed", "wrong_then_right", "pulled_to_majority"}
-"""The rules whose teams fit another rule of their part too. The others split a part's teams among them."""
+"""The rules whose teams fit another rule of their phase too. The others split a phase's teams among them."""
 
 
 class Outcomes(NamedTuple):
     """Teams of one size, followed as far as one protocol takes them. Each array has an entry per team."""
 
-    part: Part
+    phase: Phase
     protocol: str | None
     teams: Teams
     """The teams in round 1 or, in a relay, at the first step that was not right, or else the last."""
