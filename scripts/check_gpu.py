@@ -25,8 +25,8 @@ from benchmarks.warm_engine import loaded_vllm, run_to_the_end
 
 from steinerscale import SteinerscaleError, analyze
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
-from steinerscale.engines import ModelSource, fetch_model
-from steinerscale.engines.local.libraries import silence_libraries
+from steinerscale.engines.base import ModelSource
+from steinerscale.engines.local.hub import fetch_model, silence_libraries
 from steinerscale.grading import answer_pattern
 from steinerscale.logs.planned import WHOLE_ONE_IN
 from steinerscale.logs.reading import Log

@@ -12,7 +12,10 @@ import argparse
 import time
 from collections.abc import Sequence
 
-from steinerscale.engines import Engine, Message, ModelSource, Reply, Request, Sampling, fetch_model, open_engine, pin
+from steinerscale.core import Message
+from steinerscale.engines import open_engine, pin
+from steinerscale.engines.base import Engine, ModelSource, Reply, Request, Sampling
+from steinerscale.engines.local.hub import fetch_model
 
 TEAM = 8
 SAMPLING = Sampling(temperature=0.7, max_tokens=48)

@@ -20,7 +20,7 @@ import time
 from types import SimpleNamespace
 
 from steinerscale.core import KINDS
-from steinerscale.engines.local.libraries import silence_libraries
+from steinerscale.engines.local.hub import silence_libraries
 from steinerscale.engines.vllm.host import lark_grammar, validate_grammars_once
 from steinerscale.grading import answer_pattern
 from steinerscale.grading.patterns import PATTERNS_VERSION

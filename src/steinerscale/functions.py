@@ -14,11 +14,12 @@ from steinerscale.errors import PluginError
 from steinerscale.plugin_loading import Plugin, find_plugin, module_of, plugin_errors
 
 Key = TypeVar("Key", bound=Hashable)
+Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
 class UserFunction:
-    """It holds the source as that was read, so a worker or a queued job runs the code that `plugin.digest` names."""
+    """A function with its file's source as that was read, so a worker or a queued job runs the same code."""
 
     plugin: Plugin
     name: str
@@ -67,14 +68,10 @@ class Calls(Generic[Key]):
 
     def poll(self) -> list[tuple[Key, Any]]:
         """Wait a moment. Each finished call comes with its key and its result, or a `PluginError` if it raised."""
-        try:
-            first = self._finished.get(timeout=0.5)
-        except Empty:
-            return []
-        return [first, *(self._finished.get() for _ in range(self._finished.qsize()))]
+        return drain(self._finished, 0.5)
 
     def map(self, calls: Iterable[tuple[Key, tuple[Any, ...]]]) -> Iterator[tuple[Key, Any]]:
-        """As `submit` and `poll`, for all these calls. It takes only a few more of them than are running.
+        """Make all these calls, and yield their results as `poll` gives them. Few are read ahead of those running.
 
         One call at a time needs no thread, so it suits code that must be in the main one.
         """
@@ -117,9 +114,18 @@ class Calls(Generic[Key]):
             return error
 
 
+def drain(queue: SimpleQueue[Entry], seconds: float) -> list[Entry]:
+    """All that is in the queue, after waiting up to `seconds` for the first entry."""
+    try:
+        first = queue.get(timeout=seconds)
+    except Empty:
+        return []
+    return [first, *(queue.get() for _ in range(queue.qsize()))]
+
+
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """The process has one, which is never closed: a client that a user's module has made stays bound to it."""
+    """The process's one loop for users' functions. It never closes, since their HTTP clients stay bound to it."""
     loop = asyncio.new_event_loop()
 
     def run() -> None:

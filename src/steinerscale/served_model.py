@@ -9,14 +9,14 @@ _FROM, _VIA = " from ", " via "
 
 
 class ServedModel(NamedTuple):
-    """A part is empty where the server does not say. As text, it is the log's `served_as`."""
+    """A server's model, with an empty part where the server does not say. As text, it is the log's `served_as`."""
 
     name: str
     """The `model` of a reply."""
     root: str
     """The weights behind that name, from the server's list of models."""
     provider: str = ""
-    """The one that a router passed the request on to."""
+    """The provider that a router passed the request on to."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -39,14 +39,14 @@ def change_of_model(now: ServedModel, earlier: Iterable[str], aliases: Iterable[
     `aliases` are the patterns that the user has declared to be the same model.
     """
     known = sorted(earlier, key=lambda text: (-len(text), text))
-    # Part by part, among those that said it: one listing that failed must not excuse every later change.
-    said = [{model[part] for model in map(ServedModel.parse, known)} - {""} for part in range(len(now))]
-    if all(not part or not values or part in values for part, values in zip(now, said, strict=True)):
+    # Part by part, among the replies that said it: one listing that failed must not excuse every later change.
+    earlier_parts = zip(*map(ServedModel.parse, known), strict=True)
+    if not any(part and any(said) and part not in said for part, said in zip(now, earlier_parts, strict=False)):
         return None
     if any(fnmatchcase(part, pattern) for part in (*now, str(now)) if part for pattern in aliases):
         return None
     return (
-        f"now serves '{now.root if not now.name else now}', but this model's earlier replies came from '{known[0]}'. "
+        f"now serves '{now if now.name else now.root}', but this model's earlier replies came from '{known[0]}'. "
         "Two models cannot share a cell: give this one a `version` of its own. If they are the same model, add the "
         f"engine option also_served_as: ['{now.provider or now.root or now.name}']."
     )

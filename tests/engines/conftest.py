@@ -7,7 +7,10 @@ import pytest
 from mock_server import mock_server
 from support import require
 
-from steinerscale.engines import Message, ModelSource, Request, Sampling, fetch_model, open_engine, pin
+from steinerscale.core import Message
+from steinerscale.engines import open_engine, pin
+from steinerscale.engines.base import ModelSource, Request, Sampling
+from steinerscale.engines.local.hub import fetch_model
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

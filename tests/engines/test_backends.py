@@ -7,8 +7,10 @@ import pytest
 from studies import run, simulated, write_study
 
 from steinerscale import analyze, read_logs
-from steinerscale.engines import Failure, Message, ModelSource, Request, Sampling, open_engine
-from steinerscale.engines.early_stop import EarlyStop, Quotable
+from steinerscale.core import Message
+from steinerscale.engines import open_engine
+from steinerscale.engines.base import Failure, ModelSource, Request, Sampling
+from steinerscale.engines.tokens import EarlyStop, Quotable
 from steinerscale.errors import SteinerscaleError
 from steinerscale.plugins import load_plugins, unload_plugins
 from steinerscale.running.job import run_study

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steinerscale.engines import Message, ModelSource, Request, Sampling, load_tokenizer
-from steinerscale.engines.local import prefixes
+from steinerscale.core import Message
+from steinerscale.engines import load_tokenizer, tokens
+from steinerscale.engines.base import ModelSource, Request, Sampling
+from steinerscale.engines.local.chat import Output
 from steinerscale.errors import SteinerscaleError
 
 pytestmark = pytest.mark.transformers
@@ -89,7 +91,7 @@ fragments = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 @given(st.lists(fragments, min_size=6, max_size=6).map("a the a".join), st.lists(fragments, min_size=2, max_size=4))
 def test_joined_ids_equal_those_of_the_whole_text(backend, start, tails):
     texts = [start + tail for tail in tails]
-    assert prefixes.encode_alike(backend, texts) == [backend.encode(t, add_special_tokens=False).ids for t in texts]
+    assert tokens.encode_alike(backend, texts) == [backend.encode(t, add_special_tokens=False).ids for t in texts]
 
 
 def test_a_transcript_is_tokenised_once(small_model, monkeypatch):
@@ -97,13 +99,13 @@ def test_a_transcript_is_tokenised_once(small_model, monkeypatch):
 
     transcript = "".join(f"Agent {i}: the answer is {i * 37}, as the boxes hold that many.\n" for i in range(150))
     requests = [request((Message("user", f"{transcript}You are agent {i}."),)) for i in range(30)]
-    lengths, tokenise = [], prefixes.ids_and_ends
-    monkeypatch.setattr(prefixes, "ids_and_ends", lambda t, text: lengths.append(len(text)) or tokenise(t, text))
+    lengths, tokenise = [], tokens.tokenize
+    monkeypatch.setattr(tokens, "tokenize", lambda t, text: lengths.append(len(text)) or tokenise(t, text))
     prompts, _ = load_tokenizer("vllm", small_model).encode(requests, None)
     assert sum(lengths) < 1.5 * len(transcript)
     library = AutoTokenizer.from_pretrained(small_model.id)
-    for prompt in prompts:
-        chat = [prompt.request.messages[0]._asdict()]
+    for prompt, asked in zip(prompts, requests, strict=True):
+        chat = [asked.messages[0]._asdict()]
         assert prompt.ids == library.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
 
 
@@ -140,20 +142,20 @@ def test_a_reply_keeps_its_marks_and_loses_the_end_token(model_copy, ending, ope
     (prompt,), _ = tokenizer.encode([request()], None)
     ids = tokenizer.backend.encode("<|im_start|>a 🙂 b").ids
     for end in (0, 7, 2):
-        reply = tokenizer.reply(prompt, [*ids, end], None, [-1.0] * (len(ids) + 1))
+        reply = tokenizer.reply(prompt, Output(0, [*ids, end], logprobs=[-1.0] * (len(ids) + 1)))
         assert (reply.text, reply.finish_reason) == (opening + "<|im_start|>a 🙂 b", "stop")
     ends = [end - len(opening) for end, _ in reply.logprobs]
     assert (ends[:2], ends[-2:], len(ends)) == ([12, 13], [15, 17], len(ids))
-    assert tokenizer.reply(prompt, ids, None, None).finish_reason == "length"
-    assert tokenizer.reply(prompt, [2], None, [-1.0]).logprobs == []
+    assert tokenizer.reply(prompt, Output(0, ids)).finish_reason == "length"
+    assert tokenizer.reply(prompt, Output(0, [2], logprobs=[-1.0])).logprobs == []
     # A reply that was cut goes on from the very tokens that the model had before it.
-    cut = tokenizer.reply(prompt, ids[:2], None, None).text
+    cut = tokenizer.reply(prompt, Output(0, ids[:2])).text
     (resumed,), _ = tokenizer.encode([replace(request(), start=cut)], None)
     assert resumed.ids == [*prompt.ids, *ids[:2]]
-    assert tokenizer.reply(resumed, [*ids[2:], 2], None, None).text == reply.text
+    assert tokenizer.reply(resumed, Output(0, [*ids[2:], 2])).text == reply.text
     for following in ("Word", "1"):  # The line breaks before these are tokenised differently.
         written = tokenizer.backend.encode(f"a\n\n{following}").ids[:-1]
-        cut = tokenizer.reply(prompt, written, None, None).text
+        cut = tokenizer.reply(prompt, Output(0, written)).text
         (resumed,), _ = tokenizer.encode([replace(request(), start=cut, start_tokens=len(written))], None)
         assert resumed.start == written
 

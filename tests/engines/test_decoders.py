@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 from support import require
 
-from steinerscale.engines import Message, ModelSource, Request, Sampling, fetch_model, load_tokenizer, open_engine
+from steinerscale.core import Message
+from steinerscale.engines import load_tokenizer, open_engine
+from steinerscale.engines.base import ModelSource, Sampling
 from steinerscale.engines.local.chat import Prompt
+from steinerscale.engines.local.hub import fetch_model
 from steinerscale.engines.transformers import TransformersOptions
 from steinerscale.errors import SteinerscaleError
 
@@ -73,12 +76,12 @@ def test_greedy_decoding_equals_generate(architecture, options, generate):
         for prompts in calls():
             for ids in prompts:
                 sampling = Sampling(0, [3, 70, 12, 1, 7][len(drafts) % 5], logprobs=True)
-                drafts.append(Draft(Prompt(Request(len(drafts), (), 0, sampling), ids, False), frozenset([5])))
+                drafts.append(Draft(Prompt(len(drafts), ids, 0, sampling), frozenset([5])))
             decoder.add(drafts[-len(prompts) :])
             finished += decoder.step()
         for _ in range(400):
             finished += decoder.step()
-    assert sorted(draft.prompt.request.id for draft in finished) == list(range(len(drafts)))
+    assert sorted(output.id for output in finished) == list(range(len(drafts)))
     assert drafts[1].cached >= len(drafts[1].prompt.ids) - 1
     model = tiny_model(kind, settings)
     for draft in drafts:
@@ -99,8 +102,10 @@ def test_replies_share_a_row_until_they_differ_and_are_those_drawn_alone():
         rows = []
         model.lm_head.register_forward_hook(lambda module, given, output: rows.append(output.shape[1]))
         prompts = [(ids, top_k) for ids in calls()[1][1:3] for top_k in (2, 3) for _ in range(10)]
-        requests = [Request(i, (), i, Sampling(1, 6, top_k=k, logprobs=True)) for i, (_, k) in enumerate(prompts)]
-        drafts = [Draft(Prompt(r, ids, False), frozenset([5])) for r, (ids, _) in zip(requests, prompts, strict=True)]
+        drafts = [
+            Draft(Prompt(i, ids, i, Sampling(1, 6, top_k=top_k, logprobs=True)), frozenset([5]))
+            for i, (ids, top_k) in enumerate(prompts)
+        ]
         decoder.add(drafts)
         with torch.inference_mode():
             while not all(draft.finished for draft in drafts):
@@ -224,7 +229,7 @@ def test_a_batch_takes_no_more_cache_than_it_was_given():
     from steinerscale.engines.transformers.decoding import Draft
 
     prompt, replies, max_tokens = list(range(10, 20)), 16, 6
-    drafts = [Draft(Prompt(Request(i, (), i, Sampling(1, max_tokens)), prompt, False), frozenset()) for i in range(40)]
+    drafts = [Draft(Prompt(i, prompt, i, Sampling(1, max_tokens)), frozenset()) for i in range(40)]
     with torch.inference_mode():
         decoder = continuous_decoder(tiny_model("llama", HEADS), 64, 1)
         decoder._cache_tokens = len(prompt) + replies * (max_tokens + 1)

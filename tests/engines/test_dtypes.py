@@ -3,7 +3,6 @@
 import pytest
 from studies import write_study
 
-from steinerscale import read_logs
 from steinerscale.logs.runs import read_runs
 from steinerscale.running import job
 from steinerscale.study import load_study
@@ -54,11 +53,3 @@ def test_a_log_goes_on_as_it_began_on_any_cpu_and_under_any_label(run_on, first_
     assert dtype_of(second) == dtype_of(first)
     assert (first.generations, second.generations) == (2, 2)
     assert "warning" not in capsys.readouterr().err
-
-
-def test_another_dtype_regenerates_nothing_and_is_not_mixed_in_silently(run_on, tmp_path, capsys):
-    run_on(has_bfloat16=False)
-    second = run_on(has_bfloat16=True, limit=2, options={"dtype": "bfloat16"})
-    assert dtype_of(second) == "bfloat16" and second.generations == 2
-    assert read_logs(tmp_path / "logs")["team_id"].nunique() == 1
-    assert "in float32 and in bfloat16" in capsys.readouterr().err

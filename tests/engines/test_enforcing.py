@@ -1,11 +1,15 @@
 """Which models a format can be forced on, and the grammar that forces it."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
 from support import require
 
-from steinerscale.engines import ModelSource, load_tokenizer
+from steinerscale.engines import load_tokenizer
+from steinerscale.engines.base import ModelSource
+from steinerscale.engines.local import LocalEngine
+from steinerscale.engines.local.chat import Output
 from steinerscale.engines.vllm import VllmBackend
 from steinerscale.engines.vllm.host import lark_grammar
 from steinerscale.errors import SteinerscaleError
@@ -40,6 +44,39 @@ def test_a_format_is_never_forced_where_reasoning_belongs(model_copy, template, 
                 VllmBackend().check_format(source)
         else:
             VllmBackend().check_format(source)
+
+
+class ScriptedEngine(LocalEngine):
+    """A model that writes `free_text` unless a format is enforced, and then 4."""
+
+    def __init__(self, source, free_text):
+        super().__init__(source)
+        self.free_text, self.queue, self.free_replies = free_text, [], 0
+
+    def _add(self, prompts):
+        self.queue += prompts
+        self.free_replies += sum(not prompt.sampling.regex for prompt in prompts)
+
+    def _step(self):
+        prompt = self.queue.pop(0)
+        return [Output(prompt.id, self._tokenizer.backend.encode("4" if prompt.sampling.regex else self.free_text).ids)]
+
+
+@pytest.mark.parametrize(
+    "opening", ["<think>\nThey want", "<think>\n\n</think>\n\nHi", "[THINK]So", "<|channel|>analysis"]
+)
+def test_thinking_is_noticed_where_the_template_gives_no_sign_of_it(small_model, ask, opening):
+    with pytest.raises(SteinerscaleError, match="begins its replies with hidden reasoning"):
+        ask(ScriptedEngine(small_model, opening), ["2+2?"], regex="4")
+    with_parser = ScriptedEngine(replace(small_model, options={"reasoning_parser": "qwen3"}), opening)
+    assert ask(with_parser, ["2+2?"], regex="4")[0].text == "4"
+
+
+@pytest.mark.parametrize("opening", ["Hello! How", "<|START_RESPONSE|>Hello", "<|im_end|>"])
+def test_a_model_that_does_not_think_is_tried_once(small_model, ask, opening):
+    engine = ScriptedEngine(small_model, opening)
+    assert [reply.text for _ in range(2) for reply in ask(engine, ["2+2?"] * 2, regex="4")] == ["4"] * 4
+    assert engine.free_replies == 1
 
 
 @pytest.mark.vllm

@@ -10,8 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from steinerscale.engines import ModelSource, fetch_model, is_local, pin
+from steinerscale.engines import pin
+from steinerscale.engines.base import ModelSource
 from steinerscale.engines.local import hub
+from steinerscale.engines.local.hub import fetch_model, is_local
 from steinerscale.errors import SteinerscaleError
 
 COMMIT = "a" * 40

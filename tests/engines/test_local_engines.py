@@ -11,7 +11,10 @@ from studies import write_study
 from support import require
 
 from steinerscale import engines, read_logs
-from steinerscale.engines import Failure, Message, Reply, fetch_model, load_tokenizer, open_engine, pin
+from steinerscale.core import Message
+from steinerscale.engines import load_tokenizer, open_engine, pin
+from steinerscale.engines.base import Failure, Reply
+from steinerscale.engines.local.hub import fetch_model
 from steinerscale.running import job
 from steinerscale.study import load_study
 

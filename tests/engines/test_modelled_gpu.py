@@ -14,7 +14,8 @@ import pytest
 from support import ROOT, cli, require
 
 from steinerscale import analyze, read_logs
-from steinerscale.engines import ModelSource, open_engine
+from steinerscale.engines import open_engine
+from steinerscale.engines.base import ModelSource
 from steinerscale.engines.vllm import engine as vllm_engine
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.runs import read_runs

@@ -6,13 +6,16 @@ import ssl
 import subprocess
 import threading
 import time
+from urllib.parse import urlsplit
 
 import mock_server as mock
 import pytest
 from mock_server import completion, error, parts_of
 from support import require
 
-from steinerscale.engines import Failure, Message, ModelSource, Request, Sampling, check_engine, has_temperature
+from steinerscale.core import Message
+from steinerscale.engines import check_engine, has_temperature
+from steinerscale.engines.base import Failure, ModelSource, Request, Sampling
 from steinerscale.engines.server import client
 from steinerscale.engines.server.providers import provider_at
 from steinerscale.errors import SteinerscaleError
@@ -38,7 +41,7 @@ MEMBERS = [f"{TRANSCRIPT}You are Agent {number}. Answer again." for number in ra
     ],
 )
 def test_a_provider_is_known_by_its_address(base_url, name):
-    assert provider_at(base_url) == name
+    assert provider_at(urlsplit(base_url)) == name
 
 
 def source(provider, id, effort=None, **options):

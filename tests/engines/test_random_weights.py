@@ -3,7 +3,8 @@
 import pytest
 from studies import run, write_study
 
-from steinerscale.engines import ModelSource, fetch_model
+from steinerscale.engines.base import ModelSource
+from steinerscale.engines.local.hub import fetch_model
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.runs import read_runs

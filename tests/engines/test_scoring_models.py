@@ -9,16 +9,10 @@ from support import require
 
 import steinerscale
 from steinerscale import SteinerscaleError
-from steinerscale.engines import (
-    Message,
-    ModelSource,
-    Request,
-    Sampling,
-    fetch_model,
-    load_tokenizer,
-    open_engine,
-    pin,
-)
+from steinerscale.core import Message
+from steinerscale.engines import load_tokenizer, open_engine, pin
+from steinerscale.engines.base import ModelSource, Request, Sampling
+from steinerscale.engines.local.hub import fetch_model
 
 pytestmark = pytest.mark.transformers
 QUESTION = "What is the capital of France?"

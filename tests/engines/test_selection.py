@@ -3,20 +3,21 @@ import sys
 
 import pytest
 
-from steinerscale.engines import ModelSource, Sampling, check_engine, choose_engine, selection
-from steinerscale.engines.base import ENGINES
+from steinerscale import engines
+from steinerscale.engines import check_engine, choose_engine
+from steinerscale.engines.base import ENGINES, ModelSource, Sampling
 from steinerscale.engines.vllm.engine import model_length, root_cause
 from steinerscale.errors import SteinerscaleError
 
 
 def test_importing_loads_no_model_library():
-    code = "import sys, steinerscale.engines; print(*sys.modules)"
+    code = "import sys; from steinerscale.engines.base import ENGINES; list(ENGINES); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "transformers", "vllm", "aiohttp", "huggingface_hub"} & set(loaded)
 
 
 def test_a_missing_engine_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(selection, "find_spec", lambda _: None)
+    monkeypatch.setattr(engines, "find_spec", lambda _: None)
     for name, extra in [("auto", "transformers"), ("vllm", "vllm"), ("server", "server")]:
         with pytest.raises(SteinerscaleError, match=rf'pip install "\.\[{extra}\]"'):
             choose_engine(name)
@@ -26,15 +27,15 @@ def test_a_missing_engine_gives_the_install_command(monkeypatch):
 
 
 def test_the_library_that_is_missing_is_named(monkeypatch):
-    monkeypatch.setattr(selection, "find_spec", lambda name: name in ("torch", "transformers"))
+    monkeypatch.setattr(engines, "find_spec", lambda name: name in ("torch", "transformers"))
     for name in ("transformers", "auto"):
         with pytest.raises(SteinerscaleError, match=r"transformers engine needs llguidance[,.]"):
             choose_engine(name)
 
 
 def test_auto_passes_over_a_vllm_without_a_device(monkeypatch):
-    monkeypatch.setattr(selection, "find_spec", lambda _: True)
-    monkeypatch.setattr(selection, "version", lambda _: "0.36.0")
+    monkeypatch.setattr(engines, "find_spec", lambda _: True)
+    monkeypatch.setattr(engines, "version", lambda _: "0.36.0")
     monkeypatch.delenv("VLLM_TARGET_DEVICE", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert choose_engine("auto") == "transformers"
@@ -53,7 +54,7 @@ def test_auto_passes_over_a_vllm_without_a_device(monkeypatch):
     ],
 )
 def test_what_transformers_refuses(options, model, message, monkeypatch):
-    monkeypatch.setattr(selection, "find_spec", lambda _: True)
+    monkeypatch.setattr(engines, "find_spec", lambda _: True)
     with pytest.raises(SteinerscaleError, match=message):
         check_engine("transformers", ModelSource("m", options=options, **model))
 
@@ -71,7 +72,7 @@ def test_the_cause_of_a_failure_in_vllms_own_process():
 
 @pytest.mark.parametrize("engine", ["transformers", "vllm"])
 def test_a_local_model_needs_a_temperature(engine, monkeypatch):
-    monkeypatch.setattr(selection, "find_spec", lambda _: True)
+    monkeypatch.setattr(engines, "find_spec", lambda _: True)
     with pytest.raises(SteinerscaleError, match="needs a number as `temperature`"):
         check_engine(engine, ModelSource("m"), [Sampling(None, 8)])
 

@@ -10,18 +10,10 @@ from email.utils import formatdate
 import pytest
 from mock_server import completion, prompt_of
 
-from steinerscale.engines import (
-    Failure,
-    Message,
-    ModelSource,
-    Request,
-    Sampling,
-    check_engine,
-    load_tokenizer,
-    open_engine,
-)
-from steinerscale.engines.server import client
-from steinerscale.engines.server.endpoint import ServerOptions, endpoint_of
+from steinerscale.core import Message
+from steinerscale.engines import check_engine, load_tokenizer, open_engine
+from steinerscale.engines.base import Failure, ModelSource, Request, Sampling
+from steinerscale.engines.server import Endpoint, ServerOptions, client
 from steinerscale.errors import SteinerscaleError
 
 KEY = "sk-test/0123456789abcdef"
@@ -354,7 +346,31 @@ def test_a_reply_outside_the_format_is_a_failure(serve, ask):
     texts = {"Say hello.": "7319", "good": "Answer: 4", "bad": "Four"}
     engine, seen = serve(lambda body: completion(texts[prompt_of(body)]))
     good, bad = ask(engine, ["good", "bad"], regex=r"Answer: \d")
-    assert (good.text, type(bad), len(seen)) == ("Answer: 4", Failure, 3)
+    assert (good.text, type(bad), len(seen)) == ("Answer: 4", Failure, 4)
+
+
+@pytest.mark.parametrize(
+    ("greeting", "refused"),
+    [
+        (completion("Hello"), False),
+        (completion("Hello", reasoning="A greeting."), False),
+        (completion("<think>A greeting.</think>Hello"), True),
+        (completion("A greeting.</think>Hello"), True),
+        (completion("[THINK]A greeting", "length"), True),
+        ((400, "max_tokens is too large"), False),
+    ],
+)
+def test_a_format_is_not_forced_where_the_servers_model_would_think(serve, ask, greeting, refused):
+    def script(body):
+        return completion(body["structured_outputs"]["regex"]) if "structured_outputs" in body else greeting
+
+    engine, seen = serve(script)
+    if refused:
+        with pytest.raises(SteinerscaleError, match="--reasoning-parser"):
+            ask(engine, ["2+2?"] * 8, regex="4")
+        assert "2+2?" not in [prompt_of(request.body) for request in seen]
+    else:
+        assert ask(engine, ["2+2?"], regex="4")[0].text == "4"
 
 
 def test_an_echoed_key_goes_nowhere(serve, ask, caplog):
@@ -377,9 +393,9 @@ def test_openais_key_goes_only_to_openai(serve, ask, monkeypatch):
     ask(engine, ["?"])
     assert "Authorization" not in seen[0].headers
     # Checking options opens no connection.
-    assert endpoint_of(ServerOptions(base_url="https://api.openai.com/v1")).key == KEY
-    assert endpoint_of(ServerOptions(base_url="http://api.openai.com/v1")).key is None
-    assert endpoint_of(ServerOptions(base_url="https://api.openai.com.invalid/v1")).key is None
+    assert Endpoint(ServerOptions(base_url="https://api.openai.com/v1"), "m").key == KEY
+    assert Endpoint(ServerOptions(base_url="http://api.openai.com/v1"), "m").key is None
+    assert Endpoint(ServerOptions(base_url="https://api.openai.com.invalid/v1"), "m").key is None
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ import shutil
 import pytest
 from mock_server import completion, mock_server
 
-from steinerscale.engines import Message, ModelSource, Request, Sampling, load_tokenizer, open_engine
+from steinerscale.core import Message
+from steinerscale.engines import load_tokenizer, open_engine
+from steinerscale.engines.base import ModelSource, Request, Sampling
 
 APART = (Message("system", "Be kind."), Message("user", "1?"), Message("assistant", "1"), Message("user", "2?"))
 JOINED = (Message("user", "Be kind.\n\n1?"), *APART[2:])

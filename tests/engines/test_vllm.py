@@ -15,11 +15,11 @@ import pytest
 from engines.vllm_processes import session_members, wait_until
 from support import require
 
-from steinerscale.engines import Failure, ModelSource, check_engine, choose_engine, fetch_model, open_engine
-from steinerscale.engines.local.hub import Adapter
-from steinerscale.engines.vllm import VllmOptions, engine_arguments
+from steinerscale.engines import check_engine, choose_engine, open_engine
+from steinerscale.engines.base import Failure, ModelSource
+from steinerscale.engines.local.hub import Adapter, fetch_model
+from steinerscale.engines.vllm import USUAL_ARGUMENTS, VllmOptions, adapter_arguments, engine_arguments
 from steinerscale.engines.vllm import engine as vllm_engine
-from steinerscale.engines.vllm.starting import adapter_arguments
 from steinerscale.errors import SteinerscaleError
 
 pytestmark = pytest.mark.vllm
@@ -53,7 +53,7 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_the_options_that_are_known_without_asking_vllm_are_its_own():
-    assert set(VllmOptions.model_fields) <= set(engine_arguments())
+    assert {*USUAL_ARGUMENTS, *VllmOptions.model_fields} <= set(engine_arguments())
 
 
 def test_a_model_that_does_not_load_gives_the_cause_quietly(small_model, capfd):

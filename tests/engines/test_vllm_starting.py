@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 from support import require
 
-from steinerscale.engines.vllm import starting
+from steinerscale.engines import vllm
 from steinerscale.errors import SteinerscaleError
 
 TOO_MANY = "max_num_seqs (1024) exceeds available Mamba cache blocks (310). Please lower max_num_seqs to at most 310 or"
@@ -24,13 +24,13 @@ TOO_FINE = "ValueError: Invalid prefix_match_unit=16; partial cache hits would b
     ],
 )
 def test_only_a_default_is_corrected(output, given, changes):
-    assert starting.correction(output, given) == changes
-    assert starting.correction(output, given | changes) == {}
+    assert vllm.correction(output, given) == changes
+    assert vllm.correction(output, given | changes) == {}
 
 
 @pytest.fixture
 def with_triton(monkeypatch):
-    monkeypatch.setattr(starting, "find_spec", lambda name: True)
+    monkeypatch.setattr(vllm, "find_spec", lambda name: True)
     for variable in ("CC", "CPATH", "C_INCLUDE_PATH"):
         monkeypatch.delenv(variable, raising=False)
 
@@ -38,14 +38,14 @@ def with_triton(monkeypatch):
 def test_a_missing_compiler_is_named_with_its_fix(with_triton, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SteinerscaleError, match=r"no gcc or clang\. Install gcc"):
-        starting.check_triton_can_compile()
+        vllm.check_triton_can_compile()
 
 
 def test_python_h_is_looked_for_wherever_the_compiler_looks(with_triton, monkeypatch, tmp_path):
     require(shutil.which("gcc"), "gcc is not installed")
     monkeypatch.setattr(sysconfig, "get_path", lambda *_: str(tmp_path / "absent"))
     with pytest.raises(SteinerscaleError, match=r"cannot read Python\.h .* Install python3\.\d+-dev"):
-        starting.check_triton_can_compile()
+        vllm.check_triton_can_compile()
     (tmp_path / "Python.h").touch()
     monkeypatch.setenv("CPATH", str(tmp_path))
-    starting.check_triton_can_compile()
+    vllm.check_triton_can_compile()

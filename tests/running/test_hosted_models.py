@@ -76,7 +76,7 @@ def test_a_refused_temperature_names_the_setting_at_once(tmp_path, serve):
 
 def test_a_hosted_judge_needs_neither_the_teams_format_nor_its_top_k(tmp_path, serve):
     def like_vllm(body):
-        return completion("7319" if body["structured_outputs"]["regex"] == "7319" else "FINAL: 4\nReason: So.")
+        return completion("7319" if body.get("structured_outputs") == {"regex": "7319"} else "FINAL: 4\nReason: So.")
 
     def strict(body):
         unknown = sorted({"top_k", "structured_outputs"} & set(body))

@@ -1,4 +1,4 @@
-"""What every engine offers: requests in, replies out as they finish."""
+"""What an engine is: the requests that it takes, the replies that it gives, and the backend that starts it."""
 
 import math
 import re
@@ -10,9 +10,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 from pydantic import BaseModel
 
 from steinerscale.core import NEUTRAL_SAMPLING, Item, Message, ScorerRole
-from steinerscale.engines.early_stop import EarlyStop
+from steinerscale.engines.tokens import EarlyStop
 from steinerscale.functions import UserFunction
 from steinerscale.registry import Registry
+
+FinishReason = Literal["stop", "length", "needed"]
+"""The model ended the reply, it reached `max_tokens`, or its `EarlyStop` ended it."""
 
 Ability = Literal[
     "enforce_format",
@@ -30,20 +33,9 @@ Ability = Literal[
     "no_temperature",
     "continue_replies",
 ]
-"""A study's key that an engine honours. The last two are `temperature: none`, and stopping a reply early to go on from
-there later."""
-FinishReason = Literal["stop", "length", "needed"]
-"""The model ended the reply, it reached `max_tokens`, or its `EarlyStop` ended it."""
-PARALLEL_OPTIONS = ("pipeline_parallel_size", "prefill_context_parallel_size")
-"""vLLM's options that, like `tensor_parallel`, multiply the GPUs of one copy of a model."""
-SAMPLING_ABILITIES: tuple[Ability, ...] = (
-    "min_p",
-    "presence_penalty",
-    "frequency_penalty",
-    "repetition_penalty",
-    "stop",
-)
-"""The sampling keys that an engine may lack."""
+"""A study's key that an engine honours. `no_temperature` stands for `temperature: none`, and `continue_replies` for
+stopping a reply early and going on from there later."""
+SAMPLING_ABILITIES: list[Ability] = ["min_p", "presence_penalty", "frequency_penalty", "repetition_penalty", "stop"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +49,7 @@ class Sampling:
     top_k: int = 0
     """0 keeps every token."""
     regex: str | None = None
-    """When set, the whole reply must match it (constrained decoding)."""
+    """The enforced format, which the whole reply must match."""
     logprobs: bool = False
     min_p: float = 0.0
     presence_penalty: float = 0.0
@@ -69,39 +61,40 @@ class Sampling:
     """With `logprobs`: how many of the likeliest first tokens to report, up to 20."""
 
     @property
-    def asked(self) -> dict[str, Any]:
-        """Those of the keys in `NEUTRAL_SAMPLING` that change this reply."""
+    def active_settings(self) -> dict[str, Any]:
+        """The filters, penalties and stop texts that can change this reply."""
         idle = ("top_p", "top_k", "min_p") if self.temperature == 0 else ()  # A greedy reply passes every filter.
         values = {key: getattr(self, key) for key in NEUTRAL_SAMPLING if key not in idle}
         return {key: value for key, value in values.items() if value != NEUTRAL_SAMPLING[key]}
 
     @property
     def can_continue(self) -> bool:
-        """Whether a reply goes on as it would have once its start is part of the prompt, where these do not look."""
+        """Whether a reply can be resumed with its start in the prompt, which these three settings do not look at."""
         return not (self.presence_penalty or self.frequency_penalty or self.stop)
 
 
 @dataclass(slots=True)
 class SimulationHints:
-    """What a prompt says, as data. Only the simulated engine looks at it: it cannot read prose."""
+    """What a prompt says, as data, for the simulated engine, which cannot read prose."""
 
     item: Item
     answer_first: bool = True
     reader: str = "marked"
     own: str | None = None
-    """The agent's last answer."""
+    """The agent's last answer, or the reply that a scorer is shown."""
     peers: Sequence[str | None] = ()
-    """The answers that it is shown, in order."""
+    """The answers that the agent is shown, in order."""
     revising: bool = False
     picking: bool = False
-    """A judge that names one of `peers` by its number, from 1."""
+    """Whether the agent is a judge that names one of `peers` by its number, from 1."""
     misled: bool = False
-    """A step that is shown a wrong answer to an earlier one, or none."""
+    """Whether the prompt is a step that shows a wrong answer to an earlier step, or none."""
     assigned: str | None = None
-    """The answer that it is told to give."""
+    """The answer that the agent is told to give."""
     scoring: ScorerRole | None = None
+    """The role in which a model scores the reply `own`. `item` then has only its question."""
     right: bool = False
-    """The role in which it scores the reply `own`, and whether that is right. `item` then has only its question."""
+    """Whether that reply is right."""
 
 
 @dataclass(slots=True)
@@ -117,7 +110,7 @@ class Request:
     start: str = ""
     """The reply so far. `sampling`, and the counts of tokens in the `Reply`, are about what is added to it."""
     start_tokens: int = 0
-    """How many tokens the model wrote it in."""
+    """How many tokens the model wrote `start` in."""
 
 
 @dataclass(slots=True)
@@ -136,23 +129,23 @@ class Reply:
     logprobs: Sequence[tuple[int, float]] | None = None
     """On request, for each token: the offset in `text` at which it ends, and its log-probability."""
     reasoning_tokens: int | None = None
-    """Those of `output_tokens` that a server says were hidden reasoning."""
+    """The part of `output_tokens` that a server says was hidden reasoning."""
     served_as: str | None = None
     """What a server says that the model is."""
     seeded: bool = True
     """False from a server that takes no seed."""
     cache_write_tokens: int | None = None
-    """Those of `prompt_tokens` that a server stored in its cache, and bills more for."""
+    """The part of `prompt_tokens` that a server stored in its cache, and bills more for."""
     charge: float | None = None
     """What a server says that the reply cost."""
     service_tier: str | None = None
-    """`flex` if a server billed it at half price."""
+    """`flex` if a server billed the reply at half price."""
     provider: str | None = None
-    """The one that a router passed the request on to."""
+    """The provider that a router passed the request on to."""
     alternatives: Sequence[tuple[str, float]] | None = None
     """On request: the likeliest first tokens, each with its log-probability."""
     score: float | None = None
-    """From a `classifier`, which writes no text: its logit or, if it has two labels, the second's less the first's."""
+    """From a reward model, which writes no text: its logit or, if it has two labels, the second's less the first's."""
 
 
 @dataclass(slots=True)
@@ -163,19 +156,35 @@ class Failure:
     reason: str
 
 
+class FirstFailures:
+    """Counts the failures before the first success. A call can cost money even if it fails, so hopeless work stops."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._succeeded = False
+
+    def add(self, failed: bool) -> None:
+        if failed:
+            self.count += 1
+        else:
+            self._succeeded = True
+
+    @property
+    def hopeless(self) -> bool:
+        return not self._succeeded and self.count >= 64
+
+
 class TokenCounts(NamedTuple):
-    """What a request is billed for. None is unknown. `cached` is part of `prompt`, and `reasoning` of `output`."""
+    """What a request is billed for, named as in `Reply`. None is unknown."""
 
     prompt: int | None
     cached: int | None
     output: int | None
     reasoning: int | None
     cache_write: int | None = None
-    """The part of `prompt` that was stored in a cache."""
     charge: float | None = None
-    """What the server says that it cost. It counts in place of the tokens."""
+    """It counts in place of the tokens."""
     flex: bool = False
-    """Whether the tokens are at half price."""
 
 
 UNBILLED = TokenCounts(0, 0, 0, 0)
@@ -230,19 +239,15 @@ class ModelSource:
 
     @property
     def template_arguments(self) -> Mapping[str, Any]:
-        """The variables for its chat template."""
+        """The variables for the model's chat template."""
         effort = {"reasoning_effort": self.reasoning_effort} if self.reasoning_effort else {}
         return {**self.chat_template_kwargs, **effort}
 
     @property
     def gpus(self) -> int:
         """How many GPUs one copy of the model takes."""
-        sizes = (self.options.get(option) for option in PARALLEL_OPTIONS)
+        sizes = [self.options.get(option) for option in ("pipeline_parallel_size", "prefill_context_parallel_size")]
         return self.tensor_parallel * math.prod(size for size in sizes if isinstance(size, int))
-
-    @property
-    def random_weights(self) -> bool:
-        return asks_random_weights(self.options)
 
 
 def asks_random_weights(options: Mapping[str, Any]) -> bool:
@@ -255,34 +260,27 @@ def ran_no_model(provenance: Mapping[str, str]) -> bool:
     return provenance.get("engine") == "simulated" or provenance.get("weights") in ("random", "none")
 
 
-def without_system_turn(messages: Sequence[Message]) -> tuple[Message, ...]:
-    """Messages that begin with a system turn, with its text at the start of the user's first turn instead."""
-    system, first, *rest = messages
-    return (first._replace(content=f"{system.content}\n\n{first.content}"), *rest)
-
-
 class Tokenizer(Protocol):
     """Counts and cuts text for one model. It loads no weights."""
 
-    @property
-    def context_length(self) -> int | None:
-        """None when nothing says."""
+    context_length: int | None
+    """None when nothing says."""
 
     def count_prompt(self, messages: Sequence[Message]) -> int:
-        """Tokens in the prompt as the model receives it, chat template included."""
+        """The tokens in the prompt as the model receives it, chat template included."""
 
     def token_ends(self, text: str) -> Sequence[int]:
         """For each token of the text, the offset at which it ends."""
 
 
+@dataclass(eq=False)
 class EstimatingTokenizer:
     """Stands in for an unknown tokenizer. It errs high: four letters, or any other character, are a token."""
 
+    context_length: int | None
+
     _PIECE = re.compile(r" ?[A-Za-z]{1,4}|.", re.DOTALL)
     _TEMPLATE_TOKENS = 32
-
-    def __init__(self, context_length: int | None) -> None:
-        self.context_length = context_length
 
     def count_prompt(self, messages: Sequence[Message]) -> int:
         return sum(self._TEMPLATE_TOKENS + len(self._PIECE.findall(message.content)) for message in messages)
@@ -303,7 +301,7 @@ class Engine(Protocol):
         """For the job's record: `engine` and, where known, `version`, `dtype` and `device`."""
 
     def submit(self, requests: Sequence[Request]) -> None:
-        """Queue requests, without waiting. Those of one call tend to share a long prefix."""
+        """Queue requests, without waiting for them. Those of one call tend to share a long prefix."""
 
     def poll(self) -> list[Reply | Failure]:
         """Work or wait for a moment (one decoding step, or under a second), and return what finished."""
@@ -312,65 +310,58 @@ class Engine(Protocol):
         """Drop unanswered requests and end every thread and process that the engine started."""
 
 
-class EngineBackend(Protocol):
-    """What an engine can do, and how it is started. A subclass needs only `name` and `start`."""
-
-    name: str
-    Options: type[BaseModel] | None = None
-    """The pydantic model of its `options`."""
-    abilities: tuple[Ability, ...] = ()
-    loads_weights: bool = False
-    """Whether a model needs this node's memory. It then runs in a process of its own on each GPU or group of GPUs."""
-    simulated: bool = False
-    """Whether its replies come from no model, so that results must be marked."""
-    meters_cost: bool = False
-    """Whether it holds its own retries and trials to `source.budget`. Otherwise the run meters what it submits."""
-    libraries: tuple[str, ...] = ()
-    """The modules that must be installed."""
-    environment: Mapping[str, str] = MappingProxyType({})
-    """Default variables for its worker processes."""
-
-    def start(self, source: ModelSource, options: Any, longest: int) -> Engine:
-        """Load a model, with room for `longest` tokens of prompt and reply. `options` is an `Options`."""
+class ModelFiles:
+    """The part of a backend that knows a model's versions and files. Override it only if your models have them."""
 
     def pin(self, id: str, revision: str | None) -> str | None:
         """The exact version of a model or adapter. It becomes `source.commit`, and a part of the cell's id."""
         return None
 
-    def shaping_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """The options that change replies, and so make a new cell."""
-        return dict(options)
-
-    def tokenizer(self, source: ModelSource) -> Tokenizer | None:
-        """What counts and cuts the model's text, without its weights. With None, lengths are estimated high."""
-        return None
+    def check_unchanged(self, source: ModelSource) -> None:
+        """Raise `SteinerscaleError` if the model is no longer `source.commit`, or none of `source.served_as`."""
 
     def fetch(self, source: ModelSource) -> str:
         """Download what a run without a network needs, and say where it is."""
         return "nothing to download"
 
-    def check(self, source: ModelSource, options: Any) -> None:
-        """Raise `SteinerscaleError` for settings that cannot work. Called before anything is loaded or queued."""
-        return
-
-    def has_temperature(self, source: ModelSource) -> bool:
-        """False for a model on which a temperature has no effect. It is then asked, and logged, without one."""
-        return True
-
-    def check_sampling(self, source: ModelSource, options: Any, sampling: Sampling) -> None:
-        """Raise `SteinerscaleError` if this model would ignore a part of `sampling`."""
-        return
+    def tokenizer(self, source: ModelSource) -> Tokenizer | None:
+        """What counts and cuts the model's text, without its weights. With None, lengths are estimated high."""
+        return None
 
     def check_format(self, source: ModelSource) -> None:
-        """Likewise, if `enforce_format` cannot work on this model. Its tokenizer has been loaded."""
-        return
+        """Raise `SteinerscaleError` if the model's files show that `enforce_format` cannot work on it."""
 
-    def check_unchanged(self, source: ModelSource) -> None:
-        """Likewise, if the model is no longer `source.commit`, or none of `source.served_as`."""
-        return
+
+class EngineBackend(ModelFiles):
+    """Says what an engine can do, and starts it. A subclass needs only `name` and `start`."""
+
+    name: str
+    Options: type[BaseModel] | None = None
+    """The pydantic model of the engine's `options`."""
+    abilities: tuple[Ability, ...] = ()
+    loads_weights: bool = False
+    """Whether a model needs this node's memory. It then runs in a process of its own on each GPU or group of GPUs."""
+    simulated: bool = False
+    """Whether the replies come from no model, so that results must be marked."""
+    meters_cost: bool = False
+    """Whether the engine holds its own retries and trials to `source.budget`. Otherwise the run meters its requests."""
+    libraries: tuple[str, ...] = ()
+    """The modules that must be installed."""
+    environment: Mapping[str, str] = MappingProxyType({})
+    """Default variables for the worker processes."""
+
+    def start(self, source: ModelSource, options: Any, longest: int) -> Engine:
+        """Load a model, with room for `longest` tokens of prompt and reply. `options` is an `Options`."""
+        raise NotImplementedError("an engine needs a method `start`")
+
+    def check(self, source: ModelSource, options: Any) -> None:
+        """Raise `SteinerscaleError` for settings that cannot work. Called before anything is loaded or queued."""
+
+    def shaping_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that change replies, and so make a new cell."""
+        return dict(options)
 
 
 ENGINES: Registry[EngineBackend] = Registry(
-    "engine",
-    [f"engines.{name}" for name in ("local.backend", "vllm", "transformers", "server", "function", "simulated")],
+    "engine", [f"engines.{name}" for name in ("local", "vllm", "transformers", "server", "user_code", "simulated")]
 )

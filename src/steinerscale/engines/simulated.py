@@ -10,7 +10,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise
 from statistics import NormalDist
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -27,8 +27,8 @@ from steinerscale.engines.base import (
     Request,
     SimulationHints,
 )
-from steinerscale.engines.early_stop import EarlyStop, TextWatcher
 from steinerscale.engines.options import parse_options
+from steinerscale.engines.tokens import EarlyStop, TextWatcher
 from steinerscale.grading import kind_named
 from steinerscale.grading.kinds.base import ANSWER_KINDS
 
@@ -51,11 +51,11 @@ class Population(BaseModel):
     accuracy: Share = 0.343
     """The mean of the items' chances, which are beta-distributed."""
     icc: Share = 0.7
-    """Their ICC. Half of the wrong replies agree, a quarter give a second answer, and so on."""
+    """The ICC of those chances. Half of the wrong replies agree, a quarter give a second answer, and so on."""
     bias: float = Field(2.0, ge=0, le=100)
     """The standard deviation of item bias, in orders of magnitude."""
     noise: float = Field(0.78, ge=0, le=100)
-    """That of an estimate around its item's bias."""
+    """The standard deviation of an estimate around its item's bias."""
     likeness: Share = 0.63
     """The correlation between two models' item effects."""
     unparsed: Share = 0.0
@@ -67,12 +67,29 @@ class Population(BaseModel):
 
 
 class SimulatedOptions(Population):
-    """With the options that do not change what is planted, and so do not make a new cell."""
+    """The population, and the options that do not change it and so make no new cell."""
 
     seconds_per_reply: float = Field(0.0, ge=0, le=3600)
     """A pace, for testing faults."""
     reproducible: bool = True
     """Whether a seed fixes the text."""
+
+
+class _Draws(NamedTuple):
+    """Uniform random numbers, one for each thing that is decided about a reply."""
+
+    quality: float
+    wrong_answer: float
+    conformity: float
+    peer: float
+    unparsed: float
+    wording: float
+    confidence: float
+
+
+def _draws(key: bytes) -> _Draws:
+    values = struct.unpack_from("<7I", blake2b(key, digest_size=32).digest())
+    return _Draws._make([(value + 0.5) / 2**32 for value in values])
 
 
 class SimulatedTokenizer:
@@ -116,7 +133,7 @@ class SimulatedEngine:
         """The item's chance of a right answer, or for a compensatory task its bias in orders of magnitude."""
         options = self._options
         common, own = (
-            _NORMAL.inv_cdf(_uniforms(f"{who} {item.id} {item.question}".encode())[0]) for who in ("", self._name)
+            _NORMAL.inv_cdf(_draws(f"{who} {item.id} {item.question}".encode()).quality) for who in ("", self._name)
         )
         level = math.sqrt(options.likeness) * common + math.sqrt(1 - options.likeness) * own
         if kind_named(item.kind).task_type == "compensatory":
@@ -132,17 +149,31 @@ class SimulatedEngine:
         return float(betaincinv(options.accuracy * total, (1 - options.accuracy) * total, _NORMAL.cdf(level)))
 
     def _reply(self, request: Request) -> Reply:
-        hints, sampling = request.hints, request.sampling
+        hints, start = request.hints, request.start
         assert hints is not None
-        draws = _uniforms(request.seed.to_bytes(8) + self._salt)
+        draws = _draws(request.seed.to_bytes(8) + self._salt)
         if hints.scoring:
-            return self._score(request, hints, draws[0])
-        reason = f"Reason: simulated reply {int(draws[5] * 2**32):08x}.{self._padding}"
+            return self._score(request, hints, draws)
         answer = self._answer(hints, draws)
-        if draws[4] < self._options.unparsed and sampling.regex is None:
+        whole = self._text(request, hints, answer, draws)
+        text = whole[: len(start) + request.sampling.max_tokens * _CHARACTERS_PER_TOKEN]
+        finish: FinishReason = "stop" if text == whole else "length"
+        if request.stop and (enough := self._enough_characters(text, request.stop)) < len(text):
+            text, finish = text[: max(enough, len(start))], "needed"
+        logprobs = None
+        if request.sampling.logprobs:
+            uncertainty = draws.confidence / 2 if answer == hints.item.reference else draws.confidence
+            logprobs = [(end, -uncertainty) for end in self._tokenizer.token_ends(text)]
+        written = math.ceil((len(text) - len(start)) / _CHARACTERS_PER_TOKEN)
+        return Reply(request.id, text, finish, self._tokenizer.count_prompt(request.messages), 0, written, logprobs)
+
+    def _text(self, request: Request, hints: SimulationHints, answer: str, draws: _Draws) -> str:
+        """The whole reply, in the form that the prompt asks for."""
+        reason = f"Reason: simulated reply {int(draws.wording * 2**32):08x}.{self._padding}"
+        if draws.unparsed < self._options.unparsed and request.sampling.regex is None:
             text = reason
         elif hints.picking:
-            position = hints.peers.index(answer) if answer in hints.peers else int(draws[3] * len(hints.peers))
+            position = hints.peers.index(answer) if answer in hints.peers else int(draws.peer * len(hints.peers))
             text = f"{reason}\nBEST: Reply {position + 1}"
         elif hints.reader == "logcalc":
             text = f"{reason}\nMULTIPLY: {answer} simulated factor\nDIVIDE: 1 simulated factor"
@@ -150,28 +181,20 @@ class SimulatedEngine:
             text = f"```\n# {reason}\nanswer = {answer}\n```"
         else:
             text = f"FINAL: {answer}\n{reason}" if hints.answer_first else f"{reason}\nFINAL: {answer}"
-        if request.start:
-            # This request's draws decide whatever the start has not yet fixed.
-            _, answered, begun = request.start.partition("\n")
-            rest = reason[len(begun) :] if hints.answer_first and answered else text[len(request.start) :]
-            text = request.start + rest
-        cut = text[: len(request.start) + sampling.max_tokens * _CHARACTERS_PER_TOKEN]
-        finish: FinishReason = "stop" if cut == text else "length"
-        if request.stop and (enough := self._enough_characters(cut, request.stop)) < len(cut):
-            cut, finish = cut[: max(enough, len(request.start))], "needed"
-        logprobs = None
-        if sampling.logprobs:
-            uncertainty = draws[6] * (0.5 if answer == hints.item.reference else 1.0)
-            logprobs = [(end, -uncertainty) for end in self._tokenizer.token_ends(cut)]
-        written = math.ceil((len(cut) - len(request.start)) / _CHARACTERS_PER_TOKEN)
-        return Reply(request.id, cut, finish, self._tokenizer.count_prompt(request.messages), 0, written, logprobs)
+        # This request's draws decide only what the reply's start has not yet fixed.
+        _, answered, begun = request.start.partition("\n")
+        rest = reason[len(begun) :] if hints.answer_first and answered else text[len(request.start) :]
+        return request.start + rest
 
-    def _score(self, request: Request, hints: SimulationHints, draw: float) -> Reply:
+    def _score(self, request: Request, hints: SimulationHints, draws: _Draws) -> Reply:
         """As a grader it accepts what is right, and as a grouper it repeats. As a verifier it is often mistaken."""
-        logit = _VERIFIER_SKILL * (hints.right - 0.5) + _NORMAL.inv_cdf(draw)
-        text = {"grader": "Yes" if hints.right else "No", "grouper": hints.own}.get(str(hints.scoring)) or ""
-        reply = Reply(request.id, text, "stop", self._tokenizer.count_prompt(request.messages), 0, 1, score=logit)
+        logit = _VERIFIER_SKILL * (hints.right - 0.5) + _NORMAL.inv_cdf(draws.quality)
+        reply = Reply(request.id, "", "stop", self._tokenizer.count_prompt(request.messages), 0, 1, score=logit)
         reply.alternatives = [("Yes", -math.log1p(math.exp(-logit))), ("No", -math.log1p(math.exp(logit)))]
+        if hints.scoring == "grader":
+            reply.text = "Yes" if hints.right else "No"
+        elif hints.scoring == "grouper":
+            reply.text = hints.own or ""
         return reply
 
     def _enough_characters(self, text: str, stop: EarlyStop) -> int:
@@ -179,31 +202,29 @@ class SimulatedEngine:
         pieces = pairwise([0, *self._tokenizer.token_ends(text)])
         return next((end for start, end in pieces if watcher.is_enough(text[start:end])), len(text))
 
-    def _answer(self, hints: SimulationHints, draws: Sequence[float]) -> str:
+    def _answer(self, hints: SimulationHints, draws: _Draws) -> str:
         if hints.assigned:
             return hints.assigned
         if hints.revising:
-            if hints.peers and draws[2] < self._options.conformity:
-                if adopted := hints.peers[int(draws[3] * len(hints.peers))]:
+            if hints.peers and draws.conformity < self._options.conformity:
+                if adopted := hints.peers[int(draws.peer * len(hints.peers))]:
                     return adopted
-            elif hints.own and draws[3] < 0.5:
+            elif hints.own and draws.peer < 0.5:
                 return hints.own
         item = hints.item
         planted = self._planted(item) * _WHEN_MISLED if hints.misled else self._planted(item)
         kind = kind_named(item.kind)
         if kind.task_type == "compensatory":
-            error = planted + self._options.noise * _NORMAL.inv_cdf(draws[0])
+            error = planted + self._options.noise * _NORMAL.inv_cdf(draws.quality)
             draw = SimulatedDraw(abs(error) <= 1, 0, error)
         else:
-            draw = SimulatedDraw(draws[0] < planted, int(-math.log2(draws[1])), 0.0, planted, draws[0])
+            draw = SimulatedDraw(
+                draws.quality < planted, int(-math.log2(draws.wrong_answer)), 0.0, planted, draws.quality
+            )
         if kind.digest is None:
             return kind.simulate(item, draw)
         with ANSWER_KINDS.blame(item.kind, item.id):
             return kind.simulate(item, draw)
-
-
-def _uniforms(key: bytes) -> list[float]:
-    return [(value + 0.5) / 2**32 for value in struct.unpack("<8I", blake2b(key, digest_size=32).digest())]
 
 
 @ENGINES.register
@@ -216,8 +237,7 @@ class SimulatedBackend(EngineBackend):
     simulated = True
 
     def shaping_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        parsed = parse_options(SimulatedOptions, self.name, options)
-        return parsed.model_dump(include=set(Population.model_fields))
+        return parse_options(self, options).model_dump(include=set(Population.model_fields))
 
     def tokenizer(self, source: ModelSource) -> SimulatedTokenizer:
         return SimulatedTokenizer(source)

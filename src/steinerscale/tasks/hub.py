@@ -7,23 +7,20 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from steinerscale.atomic_files import atomic_file
-from steinerscale.engines.local.hub import HUB
-from steinerscale.engines.local.libraries import describe, silence_libraries
+from steinerscale.engines.local.hub import HUB, TIMEOUT_SECONDS, hub_library
 from steinerscale.errors import SteinerscaleError, suggest
-from steinerscale.tasks.sources import DATA_VARIABLE, download_target, find
+from steinerscale.tasks.sources import download_target, find
 from steinerscale.terminal import note
 
 MAX_SPLIT_BYTES = 2**30
 """A task's items are all in memory."""
-_TIMEOUT_SECONDS = 10
 _FORMATS = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
 """In order of preference: some repositories hold the same rows in several."""
 _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "config.json", "state.json")
@@ -68,10 +65,9 @@ def _listing(dataset: str, revision: str) -> Listing:
             return Listing(**json.loads(saved.read_bytes()))
         except (ValueError, TypeError):
             raise SteinerscaleError(f"{saved} is damaged. Delete it, and run `steinerscale fetch` again.") from None
-    with _hub_errors(dataset, revision):
-        from huggingface_hub import dataset_info
-
-        info = dataset_info(dataset, revision=revision, files_metadata=True, timeout=_TIMEOUT_SECONDS)
+    with hub_library("dataset", dataset, revision) as library:
+        HUB.require()
+        info = library.dataset_info(dataset, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
         if not re.fullmatch(r"[0-9a-f]{40}", info.sha or ""):
             raise ValueError("the answer names no commit")
     sizes = {file.rfilename: file.size or 0 for file in info.siblings}
@@ -87,46 +83,17 @@ def _listing_name(dataset: str, revision: str) -> str:
 
 
 def _download(dataset: str, commit: str, name: str, folder: str) -> Path:
-    with _hub_errors(dataset, commit):
-        from huggingface_hub import hf_hub_download
-        from huggingface_hub.utils import disable_progress_bars
-
-        disable_progress_bars()
-        note(f"Downloading {name} of {dataset} at {commit[:12]}")
-        target = download_target(folder)
-        return Path(hf_hub_download(dataset, name, repo_type="dataset", revision=commit, local_dir=target))
-
-
-@contextmanager
-def _hub_errors(dataset: str, revision: str) -> Iterator[None]:
-    silence_libraries()
-    from huggingface_hub import errors
-
-    log_in = "run `hf auth login` or set HF_TOKEN"
-    try:
+    target = download_target(folder)
+    with hub_library("dataset", dataset, commit) as library:
         HUB.require()
-        yield
-    except errors.GatedRepoError:
-        raise SteinerscaleError(
-            f"The dataset {dataset} is gated. Accept its terms on its Hugging Face page, then {log_in}."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise SteinerscaleError(f"The dataset {dataset} has no revision '{revision}'.") from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise SteinerscaleError(
-            f"The Hugging Face Hub has no dataset '{dataset}'. Check the spelling; for a private one, {log_in}."
-        ) from None
-    except Exception as error:  # The Hub's HTTP library, and so its errors, vary by release.
-        raise SteinerscaleError(
-            f"The dataset {dataset} is not in the data folder and could not be downloaded. Run `steinerscale fetch` on "
-            f"the study where there is a network, with the same {DATA_VARIABLE}. {describe(error)}"
-        ) from None
+        note(f"Downloading {name} of {dataset} at {commit[:12]}")
+        return Path(library.hf_hub_download(dataset, name, repo_type="dataset", revision=commit, local_dir=target))
 
 
 def select_files(
     dataset: str, names: Sequence[str], configs: Any, config: str | None, split: str | None, patterns: Sequence[str]
 ) -> list[str]:
-    """Of a repository's file names, those to read, in order. `patterns` override the card and the conventions."""
+    """The files of a repository to read, in order. `patterns` override the card and the conventions."""
     data = sorted(filter(_is_data, names))
     if not data:
         raise SteinerscaleError(
@@ -147,8 +114,8 @@ def select_files(
     if not chosen:
         raise SteinerscaleError(f"No file of {dataset} matches. Name some with `files`. It has: {_listed(data)}.")
     best = next(suffix for suffix in _FORMATS if any(name.endswith(suffix) for name in chosen))
-    twins = {name.removesuffix(best) for name in chosen if name.endswith(best)}
-    return [name for name in chosen if name.endswith(best) or posixpath.splitext(name)[0] not in twins]
+    in_best_format = {name.removesuffix(best) for name in chosen if name.endswith(best)}
+    return [name for name in chosen if name.endswith(best) or posixpath.splitext(name)[0] not in in_best_format]
 
 
 def _is_data(name: str) -> bool:
@@ -189,11 +156,10 @@ def _files_of_config(dataset: str, data: Sequence[str], config: str | None) -> S
 def _splits_by_names(data: Sequence[str]) -> dict[str, list[str]]:
     splits = defaultdict(list)
     for name in data:
-        shard = _SHARD.match(posixpath.basename(name))
-        words = reversed(re.findall(r"[a-z]+", name))
-        split = shard[1] if shard else next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
-        if split:
-            splits[split].append(name)
+        if shard := _SHARD.match(posixpath.basename(name)):
+            splits[shard[1]].append(name)
+        elif words := [word for word in re.findall(r"[a-z]+", name) if word in _SPLIT_WORDS]:
+            splits[_SPLIT_WORDS[words[-1]]].append(name)
     return splits or {"train": list(data)}
 
 
@@ -212,8 +178,11 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _choose(dataset: str, key: str, asked: str | None, known: Collection[str], default: str) -> str:
-    if asked is None and (len(known) == 1 or default in known):
-        return default if default in known else next(iter(known))
+    """The config or split to read: the one asked for, or else the default, or else the only one."""
+    if asked is None and default in known:
+        return default
+    if asked is None and len(known) == 1:
+        return next(iter(known))
     if asked is None:
         raise SteinerscaleError(f"The dataset {dataset} needs `{key}`: one of {_listed(known)}.")
     if asked not in known:

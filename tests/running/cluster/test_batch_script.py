@@ -7,7 +7,7 @@ import pytest
 from studies import write_study
 from support import steinerscale
 
-from steinerscale.engines import selection
+from steinerscale import engines
 from steinerscale.errors import SteinerscaleError
 from steinerscale.running.slurm.script import gpus_per_job
 from steinerscale.running.slurm.submit import batch_script
@@ -143,9 +143,9 @@ def test_a_job_that_loads_a_model_asks_for_memory_once(tmp_path, slurm, engine, 
     ("slurm", "engine"), [({"gpus": 0, "options": {"gres": "gpu:4"}}, "vllm"), ({"gpus": 0}, "transformers")]
 )
 def test_auto_is_judged_by_the_jobs_gpus_and_not_the_login_nodes(tmp_path, monkeypatch, slurm, engine):
-    monkeypatch.setattr(selection, "find_spec", lambda _: True)
-    monkeypatch.setattr(selection, "version", lambda _: "0.36.0")
+    monkeypatch.setattr(engines, "find_spec", lambda _: True)
+    monkeypatch.setattr(engines, "version", lambda _: "0.36.0")
     monkeypatch.delenv("VLLM_TARGET_DEVICE", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "" if engine == "vllm" else "0")
     study = load_study(write_study(tmp_path, slurm=slurm, engine="auto"))
-    assert selection.choose_engine("auto", has_gpu=gpus_per_job(study) > 0) == engine
+    assert engines.choose_engine("auto", has_gpu=gpus_per_job(study) > 0) == engine

@@ -17,7 +17,7 @@ FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 # What a run does up to the point of reading the weights.
 FIND_WEIGHTS = """
 from pathlib import Path
-from steinerscale.engines import fetch_model
+from steinerscale.engines.local.hub import fetch_model
 from steinerscale.logs.catalog import Catalog
 from steinerscale.study import load_study
 from steinerscale.running.prepare.grid import build_grid

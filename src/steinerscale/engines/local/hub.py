@@ -1,4 +1,4 @@
-"""Where a model's files are, and which version of them: on the Hugging Face Hub or in a local folder.
+"""Reaching the Hugging Face Hub, and finding a model's files and their version there or in a local folder.
 
 A folder is pinned to a digest of its configuration, its tokenizer and samples of its weights, with a piece of every
 tensor in a safetensors file. Training changes that digest, but an edit to a few values within a tensor can be missed.
@@ -6,20 +6,33 @@ tensor in a safetensors file. Training changes that digest, but an edit to a few
 
 import hashlib
 import json
+import os
 import re
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from steinerscale.engines.base import ModelSource
-from steinerscale.engines.local.libraries import describe, reported_as, silence_libraries
+from steinerscale.engines.base import ModelSource, asks_random_weights
 from steinerscale.errors import SteinerscaleError
 from steinerscale.terminal import note
 
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "VLLM_NO_USAGE_STATS": "1",
+}
+TIMEOUT_SECONDS = 10
+WAIT_SECONDS = 5
+_RETRY_SECONDS = 300
+"""When to ask a silent Hub again, since a notebook outlives an outage."""
 _CONFIGS = ("config.json", "adapter_config.json")
 _SMALL_FILES = re.compile(
     r"(adapter_|generation_|tokenizer_|\w*processor_|\w*quant\w*_)?config\.json"
@@ -35,18 +48,37 @@ _WEIGHTS = (
 _WHOLE_BYTES = 2**24
 _SAMPLE_BYTES = 2**12
 _SAMPLES = 256
-_TIMEOUT_SECONDS = 10
-WAIT_SECONDS = 5
-_RETRY_SECONDS = 300
-"""A notebook outlives an outage."""
-_UNCOMMON_SETTINGS = ("rank_pattern", "alpha_pattern", "layer_replication", "alora_invocation_tokens")
+
+
+def silence_libraries() -> None:
+    """Call before importing a model library, to switch off its telemetry and warnings unless the user wants them."""
+    for variable, value in _QUIET.items():
+        os.environ.setdefault(variable, value)
+
+
+def describe_error(error: BaseException) -> str:
+    """A library's error on one line of bounded length."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".rstrip(": ")
+
+
+@contextmanager
+def reported_as(problem: str) -> Iterator[None]:
+    """Run library code without its warnings, and turn whatever it raises into a message."""
+    silence_libraries()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except SteinerscaleError:
+        raise
+    except Exception as error:
+        raise SteinerscaleError(f"{problem}. {describe_error(error)}") from error
 
 
 class HubStatus:
     """Whether the Hub answers. It is asked once, so that a node behind a firewall waits only once."""
 
     def __init__(self) -> None:
-        self.silent = False
+        self._silent = False
         self._valid_until = 0.0
         self._lock = threading.Lock()
 
@@ -56,15 +88,18 @@ class HubStatus:
 
         with self._lock:
             if not constants.HF_HUB_OFFLINE and time.monotonic() >= self._valid_until:
-                self.silent, self._valid_until = not _hub_answers(), time.monotonic() + _RETRY_SECONDS
-                if self.silent:
+                self._silent, self._valid_until = not _hub_answers(), time.monotonic() + _RETRY_SECONDS
+                if self._silent:
                     note("The Hugging Face Hub does not answer, so everything comes from the local cache.")
-        if self.silent:
+        if self._silent:
             raise ConnectionError("the Hub does not answer")
 
     def worker_environment(self) -> dict[str, str]:
         """Variables that save a worker process the same wait."""
-        return {"HF_HUB_OFFLINE": "1"} if self.silent else {}
+        return {"HF_HUB_OFFLINE": "1"} if self._silent else {}
+
+
+HUB = HubStatus()
 
 
 def _hub_answers() -> bool:
@@ -85,7 +120,34 @@ def _hub_answers() -> bool:
     return answered.is_set()
 
 
-HUB = HubStatus()
+@contextmanager
+def hub_library(kind: Literal["model", "dataset"], id: str, revision: str | None) -> Iterator[Any]:
+    """Gives the module `huggingface_hub`, and turns its errors about one repository into messages."""
+    silence_libraries()
+    import huggingface_hub
+    from huggingface_hub import errors, utils
+
+    utils.disable_progress_bars()
+    log_in = "run `hf auth login` or set HF_TOKEN"
+    variable = "HF_HOME" if kind == "model" else "STEINERSCALE_DATA"
+    try:
+        yield huggingface_hub
+    except errors.GatedRepoError:
+        raise SteinerscaleError(f"{id} is gated. Accept its terms on its Hugging Face page, then {log_in}.") from None
+    except errors.RevisionNotFoundError:
+        raise SteinerscaleError(f"{id} has no revision '{revision}' on the Hugging Face Hub.") from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        absent = f"'{id}' is neither a folder nor a model on the Hugging Face Hub"
+        if kind == "dataset":
+            absent = f"The Hugging Face Hub has no dataset '{id}'"
+        raise SteinerscaleError(f"{absent}. Check the spelling; for a private one, {log_in}.") from None
+    except Exception as error:  # The Hub's HTTP library, and so its errors, vary by release.
+        if isinstance(error, OSError) and error.filename:
+            raise SteinerscaleError(f"Cannot save {id}: {error}. {variable} sets where it goes.") from None
+        raise SteinerscaleError(
+            f"The {kind} {id} is not in the local cache and could not be downloaded. Run `steinerscale fetch` on the "
+            f"study where there is a network, with the same {variable}. {describe_error(error)}"
+        ) from None
 
 
 def is_local(id: str) -> bool:
@@ -106,7 +168,7 @@ def fetch_model(source: ModelSource) -> Path:
     """Download what a run needs, the adapter included, and return the model's folder."""
     if source.adapter:
         model_folder(source.adapter, source.adapter_commit, weights=True)
-    return model_folder(source.id, source.commit, weights=not source.random_weights)
+    return model_folder(source.id, source.commit, weights=not asks_random_weights(source.options))
 
 
 def model_folder(id: str, commit: str | None, *, weights: bool) -> Path:
@@ -123,7 +185,7 @@ class Adapter(NamedTuple):
     folder: Path
     rank: int
     uncommon_settings: frozenset[str]
-    """Those in use that change what the adapter computes, and that not every release of vLLM reads."""
+    """The settings in use that change what the adapter computes, and that not every release of vLLM reads."""
 
 
 def load_adapter(source: ModelSource) -> Adapter | None:
@@ -135,7 +197,8 @@ def load_adapter(source: ModelSource) -> Adapter | None:
         if config["peft_type"] != "LORA":
             raise SteinerscaleError(f"{source.adapter} is a {config['peft_type']} adapter. Only LoRA works.")
         rank = max([config["r"], *(config.get("rank_pattern") or {}).values()])
-        return Adapter(source.adapter, folder, rank, frozenset(filter(config.get, _UNCOMMON_SETTINGS)))
+        uncommon = ("rank_pattern", "alpha_pattern", "layer_replication", "alora_invocation_tokens")
+        return Adapter(source.adapter, folder, rank, frozenset(filter(config.get, uncommon)))
 
 
 def _local_folder(id: str) -> Path:
@@ -147,7 +210,7 @@ def _local_folder(id: str) -> Path:
     return folder
 
 
-def _needed(names: Sequence[str], *, weights: bool) -> list[str]:
+def _needed_files(names: Sequence[str], *, weights: bool) -> list[str]:
     small = [name for name in names if _SMALL_FILES.fullmatch(name)]
     return sorted(small + _weight_files(names) if weights else small)
 
@@ -161,7 +224,7 @@ def _weight_files(names: Sequence[str]) -> list[str]:
 
 def _missing_weights(folder: Path) -> str | None:
     present = _weight_files([path.name for path in folder.iterdir() if path.is_file()])
-    for index in (name for name in present if name.endswith(".json")):
+    for index in [name for name in present if name.endswith(".json")]:
         try:
             shards = set(json.loads((folder / index).read_bytes())["weight_map"].values())
         except (ValueError, KeyError):
@@ -173,15 +236,11 @@ def _missing_weights(folder: Path) -> str | None:
 
 def _digest(folder: Path) -> str:
     digest = hashlib.sha256()
-    try:
-        for name in _needed([path.name for path in folder.iterdir() if path.is_file()], weights=True):
+    with reported_as(f"The model in {folder} is damaged or cannot be read"):
+        for name in _needed_files([path.name for path in folder.iterdir() if path.is_file()], weights=True):
             digest.update(f"{name}\0{(folder / name).stat().st_size}\0".encode())
             for sample in _samples(folder / name):
                 digest.update(sample)
-    except OSError as error:
-        raise SteinerscaleError(f"Cannot read the model in {folder}: {error}") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise SteinerscaleError(f"The weights in {folder} are damaged. {describe(error)}") from error
     return f"local-{digest.hexdigest()[:32]}"
 
 
@@ -204,55 +263,21 @@ def _samples(path: Path) -> Iterator[bytes]:
 
 
 def cached_snapshot(id: str, revision: str | None) -> Path | None:
-    silence_libraries()
-    from huggingface_hub import try_to_load_from_cache
-
-    for name in _CONFIGS:
-        try:
-            path = try_to_load_from_cache(id, name, revision=revision)
-        except ValueError:  # not a Hub id, such as a server's "llama3:8b"
-            return None
-        if isinstance(path, str):
-            return Path(path).parent
+    """The model's folder in the local cache, if it has one. The Hub is not asked."""
+    with hub_library("model", id, revision) as library, suppress(ValueError):  # "llama3:8b" is no Hub id.
+        for name in _CONFIGS:
+            if isinstance(path := library.try_to_load_from_cache(id, name, revision=revision), str):
+                return Path(path).parent
     return None
-
-
-@contextmanager
-def _hub_errors(id: str, revision: str | None) -> Iterator[None]:
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except errors.GatedRepoError as error:
-        raise SteinerscaleError(
-            f"{id} is gated. Accept its licence on its Hugging Face page, then run `hf auth login` or set HF_TOKEN."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise SteinerscaleError(f"{id} has no revision '{revision}' on the Hugging Face Hub.") from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise SteinerscaleError(
-            f"'{id}' is neither a folder nor a model on the Hugging Face Hub. Check the spelling; for a "
-            "private model, run `hf auth login` or set HF_TOKEN."
-        ) from error
-    except Exception as error:  # the Hub's HTTP library, and so its errors, vary by release
-        if isinstance(error, OSError) and error.filename:
-            raise SteinerscaleError(f"Cannot save {id}: {error}. HF_HOME sets where models go.") from error
-        raise SteinerscaleError(
-            f"{id} is not in the local cache and could not be downloaded. Run `steinerscale fetch` on the "
-            f"study where there is a network. {describe(error)}"
-        ) from error
 
 
 @cache
 def _listing(id: str, revision: str | None) -> tuple[str, list[str]] | Path:
     """The commit and its files or, without the Hub, the cached snapshot."""
-    silence_libraries()
-    from huggingface_hub import model_info
-
     try:
-        with _hub_errors(id, revision):
+        with hub_library("model", id, revision) as library:
             HUB.require()
-            info = model_info(id, revision=revision, timeout=_TIMEOUT_SECONDS)
+            info = library.model_info(id, revision=revision, timeout=TIMEOUT_SECONDS)
     except SteinerscaleError:
         if snapshot := cached_snapshot(id, revision):
             return snapshot
@@ -268,8 +293,9 @@ def _hub_commit(id: str, revision: str | None) -> str:
     config = next((name for name in _CONFIGS if name in names), None)
     if config is None:
         raise SteinerscaleError(f"{id} has no config.json. Name a model in the transformers format.")
-    # Shows a gate now, and teaches the cache the revision's commit, for machines without a network.
-    _download(id, revision, config)
+    # This shows a gate now, and teaches the cache the revision's commit, for machines without a network.
+    with hub_library("model", id, revision) as library:
+        library.hf_hub_download(id, config, revision=revision)
     return commit
 
 
@@ -277,18 +303,10 @@ def _snapshot(id: str, commit: str, weights: bool) -> Path:
     listing = _listing(id, commit)
     if isinstance(listing, Path):
         return listing
-    names = _needed(listing[1], weights=weights)
+    names = _needed_files(listing[1], weights=weights)
     cached = cached_snapshot(id, commit)
     if not all(cached and (cached / name).is_file() for name in _weight_files(names)):
         note(f"Downloading the weights of {id} ...")
-    paths = [_download(id, commit, name) for name in names]
-    return paths[0].parent
-
-
-def _download(id: str, revision: str | None, name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars
-
-    disable_progress_bars()
-    with _hub_errors(id, revision):
-        return Path(hf_hub_download(id, name, revision=revision))
+    with hub_library("model", id, commit) as library:
+        paths = [library.hf_hub_download(id, name, revision=commit) for name in names]
+    return Path(paths[0]).parent

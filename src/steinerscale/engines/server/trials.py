@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from steinerscale.core import Message
-from steinerscale.engines.base import EstimatingTokenizer, Request, without_system_turn
-from steinerscale.engines.local.chat import END_THINK, THINK
-from steinerscale.engines.server.completions import Completion, RequestFailed
+from steinerscale.engines.base import EstimatingTokenizer, Request
+from steinerscale.engines.local.chat import END_THINK, GREETING, THINK, shows_thinking, without_system_turn
+from steinerscale.engines.server import Endpoint
+from steinerscale.engines.server.completions import Completion, RequestFailed, RequestRejected
 
 Ask = Callable[[Request], Awaitable[Completion]]
 
-GREETING = (Message("user", "Say hello."),)
+_UNLIKELY_TEXT = "7319"
 _GREETING_TOKENS = 4096
 _REPLY_TOKENS = 16
 _PADDING = " the"
@@ -38,13 +40,11 @@ class ReasoningCheck:
 
     def __init__(self, ask: Ask, stated: bool | None, by_template: bool | None, context_length: int | None) -> None:
         """`stated` is the user's word, and `by_template` that of our copy of the chat template."""
-        self._ask = ask
-        self._stated = stated
-        self._by_template = by_template
-        self._budget = min(_GREETING_TOKENS, (context_length or 2 * _GREETING_TOKENS) // 2)
+        self._ask, self._stated, self._by_template = ask, stated, by_template
+        self._token_limit = min(_GREETING_TOKENS, context_length // 2) if context_length else _GREETING_TOKENS
         self._lead = 0
         """The replies that showed such a start, less those that showed none. One stray tag decides nothing."""
-        self._tried = False
+        self._greeted = False
         self._lock = asyncio.Lock()
 
     def observe(self, completion: Completion) -> None:
@@ -55,6 +55,13 @@ class ReasoningCheck:
         elif completion.finish_reason == "stop":
             self._lead -= 1
 
+    async def greet(self, like: Request) -> Completion | None:
+        """A reply with room to think to the end, or with as much as the server allows."""
+        for max_tokens in (self._token_limit, self._token_limit // 4, like.sampling.max_tokens):
+            with suppress(RequestRejected):
+                return await self._ask(_trial_request(like, GREETING, max_tokens))
+        return None
+
     async def starts_in_thought(self, like: Request) -> bool:
         """Raises `RequestFailed` while nothing tells."""
         if self._stated is not None:
@@ -62,19 +69,42 @@ class ReasoningCheck:
         if self._by_template and self._lead >= 0:
             return True
         async with self._lock:
-            if not self._lead and not self._tried:
-                self._tried = True
-                try:
-                    self.observe(await self._ask(_trial_request(like, GREETING, self._budget)))
-                except RequestFailed:
-                    self._budget = max(self._budget // 4, like.sampling.max_tokens)
-                    self._tried = self._budget == like.sampling.max_tokens
+            if not self._lead and not self._greeted:
+                self._greeted = True
+                with suppress(RequestFailed):
+                    if greeting := await self.greet(like):
+                        self.observe(greeting)
         if not self._lead and self._by_template is None:
             raise RequestFailed(
                 "a reply was cut off, and nothing shows whether it is only hidden reasoning. Set the engine option "
                 "`opens_reasoning` to true if the server's chat template opens <think>, and otherwise to false"
             )
         return self._lead > 0
+
+
+async def check_enforces_format(ask: Ask, like: Request, endpoint: Endpoint, reasoning: ReasoningCheck) -> None:
+    """Stop the run unless the server enforces a format, and does so only after any hidden reasoning."""
+    # Most servers ignore a field that they lack, so this asks for text that no model would write unprompted.
+    trial = replace(like, messages=GREETING, sampling=replace(like.sampling, regex=_UNLIKELY_TEXT))
+    try:
+        text = (await ask(trial)).content.rpartition(END_THINK)[2].strip()
+    except RequestFailed as failure:
+        raise endpoint.error(f"failed a trial of constrained decoding, for `enforce_format`. {failure}") from None
+    if not text:
+        raise RequestFailed("a trial of constrained decoding gave no text within max_tokens")
+    if not _UNLIKELY_TEXT.startswith(text):
+        raise endpoint.error(
+            "ignores `structured_outputs`, so it cannot enforce the reply's format. Use a vLLM server, or set "
+            "enforce_format: false, which a judge can have by itself."
+        )
+    # A server that lets a model think before the format gives the reasoning apart from the content.
+    greeting = await reasoning.greet(like)
+    if greeting and not greeting.reasoning and shows_thinking(greeting.content):
+        raise endpoint.error(
+            "has a model that begins its replies with hidden reasoning, which an enforced format would forbid. Start "
+            "`vllm serve` with --reasoning-parser, switch thinking off in `chat_template_kwargs`, or set "
+            "enforce_format: false."
+        )
 
 
 class SystemTurnCheck:
@@ -101,10 +131,8 @@ class SystemTurnCheck:
         joined = await _prompt_tokens(self._ask, like, without_system_turn(apart))
         try:
             read = await _prompt_tokens(self._ask, like, apart)
-        except RequestFailed as failure:
-            if failure.rejected:
-                return False
-            raise
+        except RequestRejected:
+            return False
         # A system turn can replace a longer default one, so only a count that ignores its length shows it dropped.
         return read != bare or joined == bare
 
@@ -121,11 +149,12 @@ class PromptCheck:
         """A `trusted` server refuses what is too long. It gets trials only if a count is too low to be true."""
         self._ask = ask
         self._trusted = trusted
-        self._cleared = 0.0
+        self._fits_up_to = 0.0
         """The estimated size up to which prompts are known to fit."""
-        self._crowded = float("inf")
-        """The estimated size from which twice the prompt does not."""
-        self._cut_counts: set[int] = set()
+        self._tight_from = float("inf")
+        """The estimated size from which twice the prompt does not fit."""
+        self._shortened_counts: set[int] = set()
+        """The counts that the server has reported for prompts that it shortened."""
         self._counts_are_real: bool | None = None
         self._lock = asyncio.Lock()
 
@@ -137,29 +166,29 @@ class PromptCheck:
         if self._trusted and not too_few:
             return
         size = EstimatingTokenizer(None).count_prompt(request.messages) + written
-        if size <= max(self._cleared, 0 if too_few else _ALWAYS_FITS):
+        if size <= max(self._fits_up_to, 0 if too_few else _ALWAYS_FITS):
             return
         async with self._lock:
-            if size <= self._cleared:
+            if size <= self._fits_up_to:
                 return
-            if size < self._crowded and read not in self._cut_counts:
+            if size < self._tight_from and read not in self._shortened_counts:
                 grows = await self._grows(request, read, read + 2 * written)
                 if grows or (grows is None and not too_few):
-                    self._cleared = 1.4 * size  # Not 2, since the next prompt may have more tokens for its size.
+                    self._fits_up_to = 1.4 * size  # Not 2, since the next prompt may have more tokens for its size.
                     return
-                self._crowded = size
-        if read not in self._cut_counts and await self._grows(request, read, max(_LEAST_PADDING, written)):
+                self._tight_from = size
+        if read not in self._shortened_counts and await self._grows(request, read, max(_LEAST_PADDING, written)):
             return
         if await self._reports_real_counts(request, read):
             if not written or too_few:
-                self._cut_counts.add(read)
+                self._shortened_counts.add(read)
             raise RequestFailed(
                 "the server dropped part of a prompt to fit its context. Give it a larger one (for Ollama, "
                 "OLLAMA_CONTEXT_LENGTH), or lower `peer_tokens` or the team size"
             )
 
     async def _grows(self, request: Request, read: int, padding: int) -> bool | None:
-        """None if the server rejects the padded prompt, as one does that shortens nothing."""
+        """Whether padding the prompt adds to its count. None if the server rejects it, and so shortens none."""
         first, *rest = request.messages
         padded = (first._replace(content=_PADDING * padding + "\n" + first.content), *rest)
         count = await self._count(request, padded)
@@ -172,9 +201,6 @@ class PromptCheck:
         return self._counts_are_real
 
     async def _count(self, like: Request, messages: tuple[Message, ...]) -> int | None:
-        try:
+        with suppress(RequestRejected):
             return await _prompt_tokens(self._ask, like, messages)
-        except RequestFailed as failure:
-            if failure.rejected:
-                return None
-            raise
+        return None

@@ -1,4 +1,4 @@
-"""The transformers engine's options and abilities. Importing this loads no model library."""
+"""The transformers engine's backend and options. Importing this loads no model library."""
 
 from types import MappingProxyType
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from steinerscale.engines.base import ENGINES, Engine, ModelSource
-from steinerscale.engines.local.backend import LocalBackend
+from steinerscale.engines.local import LocalBackend
 from steinerscale.engines.options import EngineOptions
 
 
@@ -32,6 +32,6 @@ class TransformersBackend(LocalBackend):
     environment = MappingProxyType({"OMP_WAIT_POLICY": "PASSIVE"})
 
     def start(self, source: ModelSource, options: TransformersOptions, longest: int) -> Engine:
-        from steinerscale.engines.transformers.engine import ClassifierEngine, TransformersEngine
+        from steinerscale.engines.transformers.engine import TransformersEngine
 
-        return ClassifierEngine(source, options) if source.classifier else TransformersEngine(source, options)
+        return TransformersEngine(source, options)

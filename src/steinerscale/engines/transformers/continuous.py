@@ -1,27 +1,61 @@
 """Continuous batching for models with plain causal attention: a finished reply's place is refilled at once.
 
-Replies to one prompt share a row of the batch for as long as they have written the same tokens. Most of a team's
-answer lines are then computed only once.
+All sequences are packed into one, and a shared prefix is stored and read once. A pass of the model sees first one token
+of each reply that is being written, then stretches of prompts. Replies to one prompt share a row of the batch for as
+long as they have written the same tokens, so most of a team's answer lines are computed only once.
 """
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, DynamicLayer
 
-from steinerscale.engines.base import Request, Sampling
-from steinerscale.engines.local.chat import Prompt
-from steinerscale.engines.local.prefixes import common_length
-from steinerscale.engines.transformers.attention import Pass, Rows, Segment, Stretch, packed_attention
-from steinerscale.engines.transformers.decoding import Draft, extend
-from steinerscale.engines.transformers.lockstep import own_cache
+from steinerscale.engines.base import Sampling
+from steinerscale.engines.local.chat import Output, Prompt
+from steinerscale.engines.tokens import common_length
+from steinerscale.engines.transformers.decoding import Draft, extend, own_cache
 
 _ATTENTION = "steinerscale_packed"
+_UNSUPPORTED = ("softcap", "s_aux", "sliding_window", "position_bias")
 _PROMPT_TOKENS_PER_STEP = 256
 _RECENT_PREFIXES = 4
+_GROWTH = 64
+
+
+@dataclass(eq=False)
+class Segment:
+    """Prompt tokens that follow `parent`, and the keys and values of the first `filled` of them."""
+
+    tokens: list[int]
+    parent: "Segment | None" = None
+    filled: int = 0
+    layers: list[tuple[Any, ...]] = field(default_factory=list)
+    """For each layer, its keys and its values as [key heads, tokens, width]."""
+
+    @property
+    def start(self) -> int:
+        return len(self.parent.tokens) if self.parent else 0
+
+    @property
+    def remaining(self) -> int:
+        return len(self.tokens) - self.filled
+
+    def copy_start(self, other: "Segment", count: int) -> None:
+        self.layers = [
+            tuple(pad(part[:, :count], (0, 0, 0, len(self.tokens) - count)) for part in layer) for layer in other.layers
+        ]
+        self.filled = count
+
+
+class Stretch(NamedTuple):
+    """The next `size` tokens of a segment."""
+
+    segment: Segment
+    size: int
 
 
 @dataclass(eq=False)
@@ -37,6 +71,10 @@ class _Member:
         return self.drafts[0]
 
     @property
+    def prompt_is_read(self) -> bool:
+        return not (self.prefix.remaining or self.tail.remaining)
+
+    @property
     def length(self) -> int:
         """Tokens of its own that the model has read."""
         return len(self.tail.tokens) + len(self.draft.tokens)
@@ -44,6 +82,111 @@ class _Member:
     @property
     def max_length(self) -> int:
         return len(self.tail.tokens) + self.draft.sampling.max_tokens
+
+
+class Rows:
+    """What each running reply has to itself, per layer as [rows, key heads, tokens, width]."""
+
+    def __init__(self) -> None:
+        self.layers: list[tuple[Any, ...]] = []
+
+    def reserve(self, like: Segment, rows: int, tokens: int, most: int) -> None:
+        """Make room for rows of `tokens`, which may grow to `most`, shaped like those of a filled segment."""
+        if not self.layers:
+            self.layers = [tuple(part[None, :, :0] for part in layer) for layer in like.layers]
+        held_rows, _, held_tokens, _ = self.layers[0][0].shape
+        if rows <= held_rows and tokens <= held_tokens:
+            return
+        # Negative padding crops, so growing one way gives back what is no longer needed the other way.
+        change = (0, 0, 0, min(tokens + _GROWTH, most) - held_tokens, 0, 0, 0, rows + -rows % 8 - held_rows)
+        for index, layer in enumerate(self.layers):
+            self.layers[index] = tuple(pad(part, change) for part in layer)
+
+    def load(self, row: int, segment: Segment) -> None:
+        for layer, source in zip(self.layers, segment.layers, strict=False):  # an empty segment has no layers
+            for part, filled in zip(layer, source, strict=True):
+                part[row, :, : len(segment.tokens)] = filled
+
+    def copy(self, source: int, target: int) -> None:
+        for layer in self.layers:
+            for part in layer:
+                part[target] = part[source]
+
+
+class Pass:
+    """One pass of the model: a token of each member in its row, and then the stretches."""
+
+    def __init__(self, rows: Rows, members: Sequence[_Member], stretches: Sequence[Stretch], device: Any) -> None:
+        self._rows, self._stretches, self._layer = rows, stretches, 0
+        lengths = [member.length for member in members]
+        self._count = len(lengths)
+        self._slots = (torch.arange(self._count, device=device), torch.tensor(lengths, device=device))
+        self._unwritten = torch.arange(max(lengths, default=0) + 1, device=device) > self._slots[1][:, None]
+        readers: dict[Segment, list[int]] = {}
+        for row, member in enumerate(members):
+            readers.setdefault(member.prefix, []).append(row)
+        self._readers = {prefix: torch.tensor(found, device=device) for prefix, found in readers.items()}
+
+    def attend(self, query: Any, key: Any, value: Any, scale: float) -> Any:
+        """From [heads, tokens, width] to [tokens, heads, width]. Layers call this in order."""
+        at = self._count
+        outputs = [self._decode(query[:, :at] * scale, key[:, :at], value[:, :at])] if at else []
+        for segment, size in self._stretches:
+            part = slice(at, at + size)
+            outputs.append(self._prefill(segment, query[:, part], key[:, part], value[:, part], scale))
+            at += size
+        self._layer += 1
+        return torch.cat(outputs)
+
+    def _prefill(self, segment: Segment, query: Any, key: Any, value: Any, scale: float) -> Any:
+        if self._layer == len(segment.layers):
+            segment.layers.append(
+                tuple(new.new_zeros(len(new), len(segment.tokens), new.shape[2]) for new in (key, value))
+            )
+        size = query.shape[1]
+        end = segment.filled + size
+        seen = []
+        for index, (held, new) in enumerate(zip(segment.layers[self._layer], (key, value), strict=True)):
+            held[:, segment.filled : end] = new
+            before = [segment.parent.layers[self._layer][index]] if segment.parent else []
+            seen.append(torch.cat([*before, held[:, :end]], 1)[None])
+        total = segment.start + end
+        causal = torch.ones(size, total, dtype=torch.bool, device=query.device).tril(total - size)
+        output = scaled_dot_product_attention(query[None], seen[0], seen[1], causal, scale=scale, enable_gqa=True)
+        return output[0].transpose(0, 1)
+
+    def _decode(self, query: Any, key: Any, value: Any) -> Any:
+        keys, values = (part[: self._count, :, : self._unwritten.shape[1]] for part in self._rows.layers[self._layer])
+        rows, lengths = self._slots
+        keys[rows, :, lengths], values[rows, :, lengths] = key.transpose(0, 1), value.transpose(0, 1)
+        query = query.unflatten(0, (len(key), -1)).permute(2, 0, 1, 3)  # [rows, key heads, group, width]
+        scores = (query @ keys.mT).float().masked_fill_(self._unwritten[:, None, None], -torch.inf)
+        own, own_mass = _weigh(scores, values)
+        shared, shared_mass = torch.empty_like(own), torch.empty_like(own_mass)
+        for prefix, readers in self._readers.items():
+            keys, values = prefix.layers[self._layer]
+            together = query[readers].transpose(0, 1).flatten(1, 2)
+            output, mass = _weigh((together @ keys.mT).float(), values)
+            shared[readers] = output.unflatten(1, (len(readers), -1)).transpose(0, 1)
+            shared_mass[readers] = mass.unflatten(1, (len(readers), -1)).transpose(0, 1)
+        # A softmax over both parts is the two softmaxes, weighted by their shares of the whole mass.
+        return shared.lerp(own, (own_mass - shared_mass).sigmoid().to(own.dtype)).flatten(1, 2)
+
+
+def _weigh(scores: Any, values: Any) -> tuple[Any, Any]:
+    """The attention output over one part of a sequence, and the log of that part's mass."""
+    weights = scores.softmax(-1)
+    return weights.to(values.dtype) @ values, scores.amax(-1, True) - weights.amax(-1, True).log()
+
+
+def packed_attention(
+    module: Any, query: Any, key: Any, value: Any, attention_mask: Any, *, packed: Pass, **settings: Any
+) -> tuple[Any, None]:
+    """An attention function as transformers calls it. `packed` comes from the call of the model."""
+    if attention_mask is not None or any(settings.get(name) is not None for name in _UNSUPPORTED):
+        raise NotImplementedError("this model's attention is not plain causal attention")
+    scale = settings.get("scaling") or query.shape[-1] ** -0.5
+    return packed.attend(query[0], key[0], value[0], scale)[None], None
 
 
 class ContinuousDecoder:
@@ -61,14 +204,14 @@ class ContinuousDecoder:
         for group, shared in _groups(drafts):
             self._waiting.extend((draft, shared) for draft in group)
 
-    def step(self) -> list[Draft]:
+    def step(self) -> list[Output]:
         stretches = self._plan_prompts()
         self._join()
         if not (stretches or self._running):
             return []
         for member, logits in zip(self._running, self._forward(stretches), strict=True):
             extend(member.drafts, logits)
-        finished = [draft for member in self._running for draft in member.drafts if draft.finished]
+        finished = [draft.output() for member in self._running for draft in member.drafts if draft.finished]
         self._regroup()
         return finished
 
@@ -100,18 +243,18 @@ class ContinuousDecoder:
 
     def _has_room(self, draft: Draft, shared: list[int]) -> bool:
         members = self._running + self._starting
-        # Counted by draft, since each may come to need a row.
-        own = [member.max_length for member in members for _ in member.drafts]
         if not members:
             return True
-        if len(own) >= self._batch_size:
+        # Counted by draft, since each may come to need a row.
+        row_lengths = [member.max_length for member in members for _ in member.drafts]
+        if len(row_lengths) >= self._batch_size:
             return False
         prefixes = {member.prefix for member in members}
         tokens = sum(len(prefix.tokens) for prefix in prefixes)
         if all(prefix.tokens != shared for prefix in prefixes):
             tokens += len(shared)
-        own.append(len(draft.prompt.ids) - len(shared) + draft.sampling.max_tokens)
-        return tokens + len(own) * max(own) <= self._cache_tokens
+        row_lengths.append(len(draft.prompt.ids) - len(shared) + draft.sampling.max_tokens)
+        return tokens + len(row_lengths) * max(row_lengths) <= self._cache_tokens
 
     def _prefix(self, tokens: list[int]) -> tuple[Segment, int]:
         """A segment for these tokens, and how many of them another request has paid for."""
@@ -121,15 +264,16 @@ class ContinuousDecoder:
         prefix = Segment(tokens)
         reusable = {segment: min(segment.filled, common_length(segment.tokens, tokens)) for segment in known}
         if any(reusable.values()):
-            prefix.copy_start(*max(reusable.items(), key=lambda entry: entry[1]))
+            best = max(reusable, key=lambda segment: reusable[segment])
+            prefix.copy_start(best, reusable[best])
         self._recent.append(prefix)
         return prefix, prefix.filled
 
     def _join(self) -> None:
         """Give a row to each member whose prompt has been read."""
         first = len(self._running)
-        self._running += [m for m in self._starting if not (m.prefix.remaining or m.tail.remaining)]
-        self._starting = [m for m in self._starting if m.prefix.remaining or m.tail.remaining]
+        self._running += [member for member in self._starting if member.prompt_is_read]
+        self._starting = [member for member in self._starting if not member.prompt_is_read]
         if not self._running:
             return
         self._rows.reserve(
@@ -155,7 +299,7 @@ class ContinuousDecoder:
             position_ids=torch.tensor([positions], device=device),
             use_cache=False,
             logits_to_keep=torch.arange(len(running), device=device),
-            packed=Pass(self._rows, [m.prefix for m in running], [m.length for m in running], stretches, device),
+            packed=Pass(self._rows, running, stretches, device),
         )
         for segment, size in stretches:
             segment.filled += size
@@ -166,8 +310,9 @@ class ContinuousDecoder:
         for row in reversed(range(len(self._running))):
             member = self._running[row]
             by_token: dict[int, list[Draft]] = {}
-            for draft in (draft for draft in member.drafts if not draft.finished):
-                by_token.setdefault(draft.tokens[-1], []).append(draft)
+            for draft in member.drafts:
+                if not draft.finished:
+                    by_token.setdefault(draft.tokens[-1], []).append(draft)
             if not by_token:
                 last = self._running.pop()
                 if row < len(self._running):
@@ -195,7 +340,10 @@ def _groups(drafts: Sequence[Draft]) -> Iterator[tuple[list[Draft], list[int]]]:
         if group and 2 * length < max(longest, len(ids)):
             yield group, shared
             group = []
-        shared, longest = (shared[:length], max(longest, len(ids))) if group else (ids, len(ids))
+        if group:
+            shared, longest = shared[:length], max(longest, len(ids))
+        else:
+            shared, longest = ids, len(ids)
         group.append(draft)
     if group:
         yield group, shared
@@ -226,7 +374,7 @@ def continuous_decoder(model: Any, batch_size: int, cache_bytes: float) -> Conti
 
 def _agrees(model: Any, ids: list[int], expected: Any) -> bool:
     trial = ContinuousDecoder(model, 1, len(ids))
-    trial.add([Draft(Prompt(Request(0, (), 0, Sampling(0, 1)), ids, False), frozenset())])
+    trial.add([Draft(Prompt(0, ids, 0, Sampling(0, 1)), frozenset())])
     trial.step()
     trial._join()
     error = (trial._forward([])[0].float() - expected).norm() / (expected - expected.mean()).norm()

@@ -1,4 +1,4 @@
-"""The vLLM engine: it tokenises requests and passes them to the process of `host.py`, which holds vLLM."""
+"""The vLLM engine: it starts the process of `host.py`, which holds vLLM, and exchanges token ids with it."""
 
 import json
 import os
@@ -7,62 +7,69 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
-from typing import Any
 
-from steinerscale.engines.base import Failure, ModelSource, Reply, Request
-from steinerscale.engines.local.chat import ChatTokenizer, ClassifierTokenizer, Prompt
-from steinerscale.engines.local.hub import Adapter, fetch_model, load_adapter
-from steinerscale.engines.vllm.host import SHUTDOWN_SECONDS, Classified, Crash, Generated, Job, Ready, Setup
-from steinerscale.engines.vllm.starting import correction
-from steinerscale.errors import ContextTooShort, SteinerscaleError
+from steinerscale.engines.base import Failure, ModelSource, asks_random_weights
+from steinerscale.engines.local import LocalEngine
+from steinerscale.engines.local.chat import Output, Prompt
+from steinerscale.engines.local.hub import fetch_model, load_adapter
+from steinerscale.engines.vllm import correction
+from steinerscale.engines.vllm.host import SHUTDOWN_SECONDS, Crash, Ready, Setup
+from steinerscale.errors import ContextTooShort, SteinerscaleError, describe_exit
 from steinerscale.terminal import note
 
 _HOST = "from steinerscale.engines.vllm.host import main; main()"
 _POLL_SECONDS = 0.1
-_LOGGED_ERROR = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .+")
-_CACHE_HOLDS = re.compile(r"estimated maximum model length is (\d+)")
 _SPARE_TOKENS = 256
+_LOGGED_ERROR = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .+")
 _POINTS_ELSEWHERE = re.compile(r"(?i)root cause|see stack trace")
 
 
-class VllmEngine:
+class VllmEngine(LocalEngine):
     def __init__(self, source: ModelSource, longest: int) -> None:
-        self._name = source.id
-        self._tokenizer = ClassifierTokenizer(source) if source.classifier else ChatTokenizer(source)
-        self._limit = source.options.get("max_model_len") or model_length(longest, self._tokenizer.context_length)
-        self._prompts: dict[int, Prompt] = {}
-        self._finished: list[Reply | Failure] = []
-        ready = self._load(_arguments(source, self._limit), load_adapter(source))
+        super().__init__(source)
+        self._length_limit = source.options.get("max_model_len") or model_length(longest, self._length_limit)
+        arguments = {
+            "model": str(fetch_model(source)),
+            "max_model_len": self._length_limit,
+            "tensor_parallel_size": source.tensor_parallel,
+            "quantization": source.quantization,
+            **source.options,
+        }
+        if source.classifier:
+            arguments["runner"] = "pooling"
+        stop_ids, cpu_dtype = sorted(self._tokenizer.stop_ids), source.logged_dtype or "float32"
+        ready = self._load(Setup(arguments, load_adapter(source), stop_ids, self._tokenizer.backend, cpu_dtype))
         # A full batch, and twice that waiting: replies of equal length finish all at once.
         self.capacity = 3 * ready.batch_size
-        self.provenance = ready.provenance | ({"weights": "random"} if source.random_weights else {})
+        self.provenance = ready.provenance
+        if asks_random_weights(source.options):
+            self.provenance["weights"] = "random"
 
-    def _load(self, arguments: dict[str, Any], adapter: Adapter | None) -> Ready:
-        """Start the host, and start it again where vLLM's error says which of the defaults to change."""
+    def _load(self, setup: Setup) -> Ready:
+        """Start the host, and start it again where vLLM's error says which of our defaults to change."""
         while True:
             self._start_host()
             try:
-                self._send(Setup(arguments, adapter, sorted(self._tokenizer.stop_ids), self._tokenizer.backend))
-                while not (self._ready or self._cause):
+                self._send(setup)
+                while not (self._ready or self._crash):
                     self._receive()
                 if self._ready:
                     return self._ready
-                changes = correction(self._printed().decode(errors="replace"), arguments)
+                changes = correction(self._printed(), setup.arguments)
                 if not changes:
-                    raise self._error(str(self._cause))
+                    raise self._error()
             except BaseException:
                 self.close()
                 raise
             self.close()
-            note(f"vLLM refused a default for {self._name}. Starting it again with the options {json.dumps(changes)}.")
-            arguments = arguments | changes
+            note(f"vLLM refused a default. Starting {self._source.id} again with the options {json.dumps(changes)}.")
+            setup.arguments.update(changes)
 
     def _start_host(self) -> None:
         self._ready: Ready | None = None
-        self._cause: str | None = None
+        self._crash = ""
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (close() closes it)
         self._connection, theirs = Pipe()
         with theirs:
@@ -76,23 +83,14 @@ class VllmEngine:
                 env=_environment(),
             )
 
-    def submit(self, requests: Sequence[Request]) -> None:
-        prompts, failures = self._tokenizer.encode(requests, self._limit)
-        self._finished += failures
-        self._prompts.update((prompt.request.id, prompt) for prompt in prompts)
-        self._send(
-            [
-                Job(p.request.id, p.ids, p.request.seed, p.request.sampling, p.stop, p.start, p.second_text)
-                for p in prompts
-            ]
-        )
+    def _add(self, prompts: list[Prompt]) -> None:
+        self._send(prompts)
 
-    def poll(self) -> list[Reply | Failure]:
-        self._receive()
-        finished, self._finished = self._finished, []
-        if self._cause and not finished:
-            raise self._error(self._cause)
-        return finished
+    def _step(self) -> list[Output | Failure]:
+        outputs = self._receive()
+        if self._crash and not outputs:
+            raise self._error()
+        return outputs
 
     def close(self) -> None:
         if self._connection.closed:
@@ -107,61 +105,44 @@ class VllmEngine:
             self._process.wait()
             self._output.close()
 
-    def _send(self, message: Setup | list[Job]) -> None:
-        with suppress(OSError):  # poll() reports the death, after the replies that came before it
+    def _send(self, message: Setup | list[Prompt]) -> None:
+        with suppress(OSError):  # `_step` reports the host's death, after the replies that came before it.
             self._connection.send(message)
 
-    def _receive(self) -> None:
+    def _receive(self) -> list[Output | Failure]:
+        """Wait a moment for the host, and take all that it has sent."""
         # Looked at first, so that whatever the process sent before it died is still read.
         status = self._process.poll()
+        outputs, wait = [], _POLL_SECONDS
         try:
-            wait = 0 if self._finished else _POLL_SECONDS
             while self._connection.poll(wait):
-                self._take(self._connection.recv())
-                wait = 0
+                message, wait = self._connection.recv(), 0
+                if isinstance(message, Ready):
+                    self._ready = message
+                elif isinstance(message, Crash):
+                    self._crash = message.cause
+                else:
+                    outputs += message
         except (EOFError, OSError):
             status = self._process.wait()
-        if status is not None and self._cause is None:
-            self._cause = _describe_exit(status)
+        if status is not None and not self._crash:
+            self._crash = describe_exit(status)
+        return outputs
 
-    def _take(self, message: Ready | Crash | list[Generated | Classified | Failure]) -> None:
-        if isinstance(message, Ready):
-            self._ready = message
-        elif isinstance(message, Crash):
-            self._cause = message.cause
-        else:
-            for result in message:
-                prompt = self._prompts.pop(result.id)
-                if isinstance(result, Failure):
-                    self._finished.append(result)
-                elif isinstance(result, Classified):
-                    assert isinstance(self._tokenizer, ClassifierTokenizer)
-                    self._finished.append(self._tokenizer.scored(prompt, result.logits))
-                else:
-                    self._finished.append(self._tokenizer.reply(prompt, *result[1:]))
-
-    def _printed(self) -> bytes:
+    def _printed(self) -> str:
         self._output.seek(0)
-        return self._output.read()
+        return self._output.read().decode(errors="replace")
 
-    def _error(self, cause: str) -> SteinerscaleError:
+    def _error(self) -> SteinerscaleError:
         output = self._printed()
         what = "stopped while running" if self._ready else "could not load"
-        message = f"vLLM {what} {self._name}. {root_cause(cause, output.decode(errors='replace'))}"
+        message = f"vLLM {what} {self._source.id}. {root_cause(self._crash, output)}"
         with suppress(OSError), tempfile.NamedTemporaryFile(prefix="vllm-", suffix=".log", delete=False) as copy:
-            copy.write(output)
+            copy.write(output.encode())
             message += f"\nvLLM's own output is in {copy.name}"
-        if room := _CACHE_HOLDS.search(message):
+        if room := re.search(r"estimated maximum model length is (\d+)", message):
             return ContextTooShort(message, (int(room[1]) - _SPARE_TOKENS) * 4 // 5)  # `model_length` in reverse
         return SteinerscaleError(message)
-
-
-def _describe_exit(status: int) -> str:
-    if status == -signal.SIGKILL:
-        return "Its process was ended by SIGKILL, which often means that the job ran out of memory."
-    if status < 0:
-        return f"Its process was ended by {signal.Signals(-status).name}."
-    return f"Its process ended with status {status}."
 
 
 def root_cause(cause: str, output: str) -> str:
@@ -176,18 +157,6 @@ def model_length(longest: int, context: int | None) -> int:
     """The `max_model_len` for vLLM: the study's need plus slack, since a model's whole context may not fit the GPU."""
     wanted = longest + longest // 4 + _SPARE_TOKENS
     return min(wanted, context or wanted)
-
-
-def _arguments(source: ModelSource, length: int) -> dict[str, Any]:
-    arguments: dict[str, Any] = {
-        "model": str(fetch_model(source)),
-        "max_model_len": length,
-        "tensor_parallel_size": source.tensor_parallel,
-        "quantization": source.quantization,
-    }
-    if source.classifier:
-        arguments["runner"] = "pooling"
-    return arguments | dict(source.options)
 
 
 def _environment() -> dict[str, str]:
