@@ -144,7 +144,7 @@ def test_grades_are_never_dropped_or_mixed_in_silence(put, log):
     with pytest.raises(SteinerscaleError, match=r"line 3: the grade is 7.*from 0 to 1"):
         put(partial, "text", keep_grades=True)
     assert not log.exists()
-    assert "such as 7 on line 3" in put(partial, "text").notes[0]
+    assert "On line 3, the grade is 7" in put(partial, "text").notes[0]
     with pytest.raises(SteinerscaleError, match="imported without --keep-grades"):
         put(GRADED, "text", keep_grades=True, repeat=1)
     assert [put(GRADED, "text", keep_grades=True, model="m").added for _ in range(2)] == [4, 0]

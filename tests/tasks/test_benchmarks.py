@@ -12,7 +12,7 @@ import pytest
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import grade, grade_answer
 from steinerscale.tasks import TaskSpec, load_task
-from steinerscale.tasks.benchmarks import BENCHMARKS, multiple_choice
+from steinerscale.tasks.benchmarks import BENCHMARKS, HARD_SUBJECTS
 from steinerscale.tasks.sources import packaged_data
 
 HUB_FILE = "test-00000-of-00001.parquet"
@@ -150,7 +150,7 @@ def test_gsm8k_is_the_same_in_the_hubs_layout(data, elsewhere):
 def test_mmlu_is_the_same_in_the_hubs_layouts(data, elsewhere, one_file):
     expected = load("mmlu_hard").items
     files = {}
-    for subject in multiple_choice.HARD_SUBJECTS:
+    for subject in HARD_SUBJECTS:
         with (data / f"mmlu/{subject}_test.csv").open(newline="", encoding="utf-8") as file:
             files.setdefault("all" if one_file else subject, []).extend(
                 {"question": row[0], "subject": subject, "choices": row[1:5], "answer": "ABCD".index(row[5])}
@@ -164,7 +164,7 @@ def test_mmlu_is_the_same_in_the_hubs_layouts(data, elsewhere, one_file):
 
 def test_a_limit_on_mmlu_covers_every_subject(data):
     assert Counter(item.subsets for item in load("mmlu_hard", limit=18).items) == {
-        (subject,): 2 for subject in multiple_choice.HARD_SUBJECTS
+        (subject,): 2 for subject in HARD_SUBJECTS
     }
 
 
@@ -252,7 +252,7 @@ def test_a_benchmark_checked_out_on_windows_is_the_same(data, elsewhere):
 
 @pytest.mark.parametrize("name", ["gsm8k", "gsm_hard", "math500", "realfp", "scioly", "humaneval"])
 def test_pinned_checksums_are_those_of_the_publishers_files(data, name):
-    source = BENCHMARKS[name].source
+    source = BENCHMARKS[name]
     assert source.is_pinned_file(data / source.name)
 
 
@@ -260,7 +260,7 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     (tmp_path / "gsm8k").mkdir()
     (tmp_path / "gsm8k/test.jsonl").write_text('{"question": "One?", "answer": "#### 1"}\n' * 2)
     monkeypatch.setenv("STEINERSCALE_DATA", str(tmp_path))
-    monkeypatch.setattr("steinerscale.tasks.benchmarks.mathematics.Item", lambda: None)
+    monkeypatch.setattr("steinerscale.tasks.benchmarks.Item", lambda: None)
     with pytest.raises(TypeError):
         load_task(TaskSpec(name="gsm8k"))
     (tmp_path / "gsm8k/test.jsonl").write_text('{"question": null, "answer": "#### 1"}\n' * 2)

@@ -34,8 +34,8 @@ def server(monkeypatch, tmp_path):
     server.requests, server.status, server.content, server.answering = 0, 200, CONTENT, threading.Event()
     server.answering.set()
     server.url = f"http://127.0.0.1:{server.server_port}/test.jsonl"
-    source = sources.Source("gsm8k/test.jsonl", server.url, sha256(CONTENT).hexdigest())
-    monkeypatch.setitem(BENCHMARKS, "gsm8k", replace(BENCHMARKS["gsm8k"], source=source))
+    served = replace(BENCHMARKS["gsm8k"], url=server.url, sha256=sha256(CONTENT).hexdigest())
+    monkeypatch.setitem(BENCHMARKS, "gsm8k", served)
     monkeypatch.setenv("STEINERSCALE_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")

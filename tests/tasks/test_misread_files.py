@@ -232,8 +232,47 @@ def test_what_is_no_label_stays(load, choices):
     assert load([{"question": "q", "choices": choices, "answer": "A"}], "choice").items[0].choices == tuple(choices)
 
 
+PEOPLE = ["A. Lincoln", "B. Franklin", "C. Darwin"]
+SPECIES = ["A. thaliana", "B. subtilis", "C. elegans"]
+
+
+def with_options(*by_row):
+    return [{"question": f"Which {row}?", "choices": options, "answer": "B"} for row, options in enumerate(by_row)]
+
+
+@pytest.mark.parametrize("options", [PEOPLE, SPECIES, ["A. A. Milne", "B. F. Skinner"]])
+@pytest.mark.parametrize(
+    "form", [list, "|".join, lambda options: [f"{a}) {b}" for a, b in zip("ABC", options, strict=False)]]
+)
+@pytest.mark.parametrize("other_rows", [0, 3])
+def test_initials_are_no_labels(load, options, form, other_rows):
+    task = load(with_options(form(options), *[form(["red", "blue"])] * other_rows), "choice", shuffle_choices=1)
+    assert (task.items[0].choices, task.items[0].reference) == (tuple(options), "B")
+    assert "may be initials: 1, such as line 1" in task.notes[0]
+
+
+def test_initials_stay_in_a_cell_that_they_alone_divide(load):
+    assert load(with_options(", ".join(PEOPLE), "red|blue"), "choice").items[0].choices == tuple(PEOPLE)
+
+
+def test_letters_with_full_stops_are_labels_where_most_rows_have_them(load):
+    rows = with_options(["A. Paris", "B. Rome"], "A. Yes B. No", ["A. A. Lincoln", "B. B. Franklin"], ["red", "blue"])
+    assert [item.choices for item in load(rows, "choice").items] == [
+        ("Paris", "Rome"),
+        ("Yes", "No"),
+        ("A. Lincoln", "B. Franklin"),
+        ("red", "blue"),
+    ]
+
+
+def test_a_list_tasks_reference_is_whole_whether_or_not_the_study_says_so(load):
+    rows = [{"question": "Name a pet.", "answer": ["dog", "cat"]}]
+    (item,) = load(rows, "list", list_reference="whole").items
+    assert grade("list", "FINAL: dog", item.reference).credit == 0.5
+
+
 def test_labels_out_of_order_are_refused(load):
-    with pytest.raises(SteinerscaleError, match="line 1: the options' own labels are out of order"):
+    with pytest.raises(SteinerscaleError, match="line 1: 'choices' has its own labels out of order"):
         load([{"question": "q", "choices": ["B) red", "A) blue"], "answer": "A"}], "choice")
 
 

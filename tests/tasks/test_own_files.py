@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from steinerscale import grade
 from steinerscale.errors import SteinerscaleError
-from steinerscale.tabular import formats, json_files
+from steinerscale.tabular import json_files, reading
 from steinerscale.tasks import TaskSpec, load_task
 
 ROWS = [
@@ -115,12 +115,16 @@ def test_every_saved_form_gives_the_same_items(load, form):
         ("csv", "id,question,reference\n1,x,1\n1,y,2\n", "line 3: the id '1' is also on line 2"),
         ("csv", "question,reference\nx,1\nСколько будет два?,2\n".encode("cp1251"), "line 3: this is not UTF-8"),
         ("csv", "question,reference\nx,1\n二加二等于几?,2\n".encode("gbk"), "line 3: this is not UTF-8"),
-        ("tsv", "question\treference\nx\t1,250\ny\t0,5\nz\t0.5\n", "line 2: the reference '1,250' could"),
+        ("tsv", "question\treference\nx\t1,250\ny\t0,5\nz\t0.5\n", "line 2: 'reference' is 1,250, which could"),
         ("tsv", 'question\treference\n"a\nb"\t1\n"Hamlet" is by?\t2\n', "line 2: the row has 1 cell"),
         ("json", '{"train": [{"question": "x"}], "test": [{"question": "y"}], "n": 2}', "several lists .* train, test"),
         ("json", '{"question": "x", "context": {"a": "b"}, "reference": 1}', "columns: .context: null"),
-        ("csv", "question;reference\nx;1,250\n", "line 2: the reference '1,250' could have thousands or decimals"),
-        ("csv", "question;reference\nx;1.250\n", "line 2: the reference '1.250' could"),
+        (
+            "csv",
+            "question;reference\nx;1,250\n",
+            "line 2: 'reference' is 1,250, which could have thousands or decimals",
+        ),
+        ("csv", "question;reference\nx;1.250\n", "line 2: 'reference' is 1.250, which could"),
         ("jsonl", '{"question": "x", "reference": 1}\n{"question": "y"', "line 2: not valid JSON at column 17"),
         ("jsonl", '{"question": "x", "reference": 1}\n{"question": "y"}', "line 2: 'reference' is empty"),
         ("jsonl", '{"question": "x", "reference": NaN}', "line 1: 'reference' is empty"),
@@ -140,7 +144,7 @@ def test_a_faulty_file_gets_the_cause_and_the_row(load, suffix, content, message
 
 
 def test_a_file_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
     with pytest.raises(SteinerscaleError, match="is larger than"):
         load(delimited())
 
@@ -177,7 +181,7 @@ def test_semicolon_files_follow_their_own_decimal_mark(load, written, read):
 def test_what_a_reference_means(load, delimiter, kind, written, read):
     content = delimited(delimiter, ("question", "reference"), [("How much?", number) for number in written])
     if read is None:
-        with pytest.raises(SteinerscaleError, match="line 2: the reference '3,5' could be one number or two"):
+        with pytest.raises(SteinerscaleError, match="line 2: 'reference' is 3,5, which could be one number or two"):
             load(content, kind)
     else:
         assert [item.reference for item in load(content, kind)] == read

@@ -2,63 +2,58 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from steinerscale.core import Kind
-from steinerscale.errors import SteinerscaleError
+from steinerscale.core import Item, Kind
+from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading.kinds.base import ANSWER_KINDS
-from steinerscale.ingest import flat_table, harnesses, published
-from steinerscale.ingest.clashes import missing_agents
-from steinerscale.ingest.replies import Overrides, Replies, Text
-from steinerscale.ingest.turns import Turn, named_setting
+from steinerscale.ingest import grades, other_tools
+from steinerscale.ingest.conditions import split_conditions
+from steinerscale.ingest.flat_table import (
+    DEFAULT_NAME,
+    FIELDS,
+    HOW_TO_MAP,
+    MAX_COORDINATE,
+    Reply,
+    extracted_answers,
+    labels,
+    read_flat,
+    read_replies,
+)
+from steinerscale.ingest.items import items_by_row
+from steinerscale.ingest.teams import arrange_teams, grouped, named_setting, new_replies, protocol_id, team_setting
+from steinerscale.logs.identity import now, turn_id
 from steinerscale.logs.reading import Log
+from steinerscale.logs.schema import EXTRACTED, GENERATIONS, Row
 from steinerscale.logs.storage.files import ROW_GROUP_BYTES, ROW_GROUP_ROWS, group_folder, parquet_writer
 from steinerscale.logs.storage.writing import new_file_name
 from steinerscale.plugin_loading import PluginNames, load_plugins
-from steinerscale.regrading import update_grades
-from steinerscale.settings import Setting
-from steinerscale.tabular import Table
+from steinerscale.regrading import grade_columns, update_grades
+from steinerscale.settings import TeamSetting
+from steinerscale.tabular.cells import shows_decimal_comma
 from steinerscale.tabular.choices import ChoiceReference
-from steinerscale.tabular.formats import check_file, open_text
 from steinerscale.tabular.questions import ListReference, ReferenceForms
+from steinerscale.tabular.reading import check_file
 from steinerscale.tabular.spool import Spool, SpooledText
+from steinerscale.tabular.table import InputTable
 
-_ROWS_AT_ONCE = 4096
 
-
-@dataclass
-class ImportedGroup:
-    """What the file holds for one task and team. `correct` and `unparsed` count the added replies."""
+class ImportedGroup(NamedTuple):
+    """What the file holds for one task and team."""
 
     task: str
     team: str
-    simulated: bool
     items: int
-    smallest_team: int
-    largest_team: int
-    added: int = 0
-    already_there: int = 0
-    correct: int = 0
-    unparsed: int = 0
-    partial_credit: float = 0
-    """The sum of the scores between 0 and 1."""
-
-    def describe(self) -> str:
-        sizes = " to ".join(str(size) for size in sorted({self.smallest_team, self.largest_team}))
-        parts = [f"{self.items:,} {'item' if self.items == 1 else 'items'} in teams of {sizes}"]
-        if self.added:
-            score = f"{(self.correct + self.partial_credit) / self.added:.1%}"
-            score = f"a mean score of {score}" if self.partial_credit else f"{score} correct"
-            parts.append(f"{self.added:,} replies added ({score}, {self.unparsed / self.added:.1%} unparsed)")
-        if self.already_there:
-            parts.append(f"{self.already_there:,} already in the log")
-        marked = " (simulated)" if self.simulated and "(simulated)" not in self.team else ""
-        return f"{self.task}, {self.team}{marked}: {', '.join(parts)}"
+    added: int
+    already_there: int
+    summary: str
 
 
 @dataclass
@@ -79,7 +74,7 @@ class Imported:
         closing = f"Nothing to add: {out} already has every reply in the file."
         if self.added:
             closing = f"Added {self.added:,} replies to {out}. Next: steinerscale analyze {out}"
-        return "\n".join([*(group.describe() for group in self.groups), closing])
+        return "\n".join([*(group.summary for group in self.groups), closing])
 
 
 def import_file(
@@ -109,112 +104,173 @@ def import_file(
     Each value of a `split_by` column is a condition, and `ignore_columns` may differ within a team.
     """
     load_plugins(plugins)
-    ANSWER_KINDS.named(kind)
-    overrides = Overrides(task, model, team, condition, repeat, split_by, ignore_columns, keep_grades)
+    if ANSWER_KINDS.named(kind).approximate and keep_grades:
+        raise SteinerscaleError(
+            "Estimates are analysed by their errors, not as right or wrong. Leave --keep-grades out."
+        )
+    given_names = {"task": task, "model": model, "team": team, "condition": condition}
+    names = {option: name for option, name in given_names.items() if name is not None}
+    for option, name in names.items():
+        if not (name.strip() and name.isprintable()):
+            raise SteinerscaleError(f"--{option} needs a name of printable characters.")
+    if not 0 <= repeat <= MAX_COORDINATE:
+        raise SteinerscaleError(f"--repeat must be from 0 to {MAX_COORDINATE:,}.")
     source = path if isinstance(path, pd.DataFrame) else Path(path)
     mapping = {field: str(column) for field, column in (columns or {}).items()}
     forms = ReferenceForms(choice_reference, list_reference, in_study=False)
     log = Log(out, must_exist=False)
+
     with Spool() as spool:
-        table, own_scores = _read(source, mapping, filter, spool, kind, keep_grades)
-        result = _add(Replies(table, kind, overrides, forms, log), log)
-    if own_scores and result.added and not keep_grades:
-        scores = "; ".join(f"{name} {score:.1%}" for name, score in own_scores.items())
-        ours = sum(group.correct for group in result.groups) / result.added
-        result.notes.append(f"The harness's own scores: {scores}. By steinerscale's grades, {ours:.1%} are right.")
-    return result
-
-
-def _add(replies: Replies, log: Log) -> Imported:
-    by_group: dict[tuple[str, str], list[Turn]] = defaultdict(list)
-    for turn in replies.turns:
-        by_group[turn.team.task, turn.team.team].append(turn)
-    missing = {
-        (task, team): list(missing_agents(log, (task, replies.teams[team].id), replies.table, turns, replies.contents))
-        for (task, team), turns in sorted(by_group.items())
-    }
-
-    result = Imported()
-    files: list[tuple[Path, pa.Table, list[Text]]] = []
-    for (task, team), work in missing.items():
-        setting = replies.teams[team]
-        sizes = [turn.size for turn, _ in work]
-        items = len({turn.team.item for turn, _ in work})
-        group = ImportedGroup(task, setting.label, setting.simulated, items, min(sizes), max(sizes))
-        # In batches, because as Python objects the rows take many times the memory.
-        step = 1 + _ROWS_AT_ONCE // max(sizes)
-        table = pa.concat_tables(replies.graded_rows(work[start : start + step]) for start in range(0, len(work), step))
-        group.added, group.already_there = len(table), sum(len(turn.rows) for turn, _ in work) - len(table)
-        group.correct, group.unparsed = sum(table["correct"].to_pylist()), table["answer"].null_count
-        group.partial_credit = sum(credit for credit in table["credit"].drop_null().to_pylist() if credit < 1)
-        result.groups.append(group)
-        if len(table):
-            texts = [replies.texts[turn.rows[agent]] for turn, agents in work for agent in agents]
-            files.append((group_folder(log.root, "generations", task, team, setting.id), table, texts))
-    result.notes += replies.notes()
-
-    if files:
-        tasks = {task for task, _ in missing}
-        log.catalog.declare_settings([*replies.teams.values(), *_named_settings(replies.turns)])
-        for task in tasks:
-            log.catalog.declare_items(task, [item for key, item in replies.items.items() if key[0] == task])
-        item_ids = [key for task in tasks for key in log.catalog.items_for_import(task)]
-        result.notes += update_grades(log, item_ids, adding=True, importing=True)
-        for folder, table, texts in files:
-            _write(folder / new_file_name(), table, texts)
-    return result
-
-
-def _write(path: Path, table: pa.Table, texts: list[Text]) -> None:
-    """Write rows as one file, so that all or none arrive, with only a row group's texts in memory at a time."""
-    at = table.schema.get_field_index("response")
-    field = table.schema.field(at)
-    with parquet_writer(path, table.schema) as writer:
-        start = size = 0
-        for end, text in enumerate(texts, 1):
-            size += text.text_bytes if isinstance(text, SpooledText) else len(text)
-            if size >= ROW_GROUP_BYTES or end == len(texts):
-                responses = pa.array(list(map(str, texts[start:end])), field.type)
-                writer.write_table(table.slice(start, end - start).set_column(at, field, responses), ROW_GROUP_ROWS)
-                start, size = end, 0
+        table, own_scores = _read(source, kind, mapping, filter, spool, keep_grades=keep_grades)
+        if keep_grades:
+            table = grades.with_verdicts(table)
+        table.columns |= {option: [name] * len(table) for option, name in names.items()}
+        replies, items = _replies_and_items(table, kind, forms, log, repeat, keep_grades=keep_grades)
+        split_conditions(table, replies, split_by, ignore_columns)
+        groups, added = _add(table, arrange_teams(table, replies), items, log)
+    if own_scores and added and not keep_grades:
+        ours = sum(reply.grade.correct for reply in added) / len(added)
+        scores = "; ".join(own_scores)
+        table.notes.append(f"The harness's own scores: {scores}. By steinerscale's grades, {ours:.1%} are right.")
+    return Imported(groups, table.notes)
 
 
 def _read(
     source: Path | pd.DataFrame,
+    kind: Kind,
     columns: Mapping[str, str],
     filter_name: str | None,
     spool: Spool,
-    kind: Kind,
+    *,
     keep_grades: bool,
-) -> tuple[Table, dict[str, float]]:
+) -> tuple[InputTable, list[str]]:
     """The source as a flat table, and the mean scores that it gives itself."""
-    flat_table.check_fields(columns)
-    start, suffix = "", source.suffix.lower() if isinstance(source, Path) else ""
-    if suffix in (".json", ".jsonl"):
-        with open_text(source) as file:
-            start = file.read(2**20)
-    if harnesses.is_lm_eval(start):
-        return harnesses.read_lm_eval(source, columns, filter_name, spool, keep_grades=keep_grades)
+    for name in columns:
+        if name not in FIELDS:
+            raise SteinerscaleError(f"Unknown field '{name}' in {HOW_TO_MAP}. {suggest(name, FIELDS)}")
+    tool = None
+    if isinstance(source, Path):
+        check_file(source)
+        tool = other_tools.tool_of(source)
+    if tool == "lm_eval":
+        return other_tools.read_lm_eval(source, columns, filter_name, spool, keep_grades=keep_grades)
     if filter_name is not None:
         raise SteinerscaleError("--filter is for lm-evaluation-harness samples files, and this is not one.")
-    if suffix == ".eval" or harnesses.is_inspect(start):
-        check_file(source)
-        table = harnesses.read_inspect(source, spool)
-    elif published.is_debate(start):
-        table = published.read_debate(source, kind, spool)
-    elif published.is_survey(start) and not columns:
-        table = published.read_survey(source)
-    else:
-        return flat_table.read_flat(source, columns, spool, needs_reference=not keep_grades), {}
+    if tool is None or (tool == "survey" and columns):
+        return read_flat(source, columns, spool, needs_reference=not keep_grades), []
     if columns:
         raise SteinerscaleError(f"{source} has no columns to choose from. Leave --column out.")
-    return table, {}
+    if tool == "inspect":
+        return other_tools.read_inspect(source, spool), []
+    return other_tools.read_debate(source, kind, spool) if tool == "debate" else other_tools.read_survey(source), []
 
 
-def _named_settings(turns: list[Turn]) -> list[Setting]:
-    conditions = sorted({turn.team.condition for turn in turns})
-    protocols = sorted({turn.protocol for turn in turns if turn.protocol})
-    return [
-        *(named_setting("condition", name) for name in conditions),
-        *(named_setting("protocol", name) for name in protocols),
+def _replies_and_items(
+    table: InputTable, kind: Kind, forms: ReferenceForms, log: Log, first_repeat: int, *, keep_grades: bool
+) -> tuple[list[Reply], list[Item]]:
+    """Each row's reply, with its grade if that is kept, and each row's item."""
+    if ANSWER_KINDS.named(kind).in_digits and table.delimiter:
+        references = [cell for cell in table.cells("reference") if isinstance(cell, str)]
+        table.decimal_comma = shows_decimal_comma(references, table.texts("answer"))
+    # A table that was exported from a log has its kept grades in a column of their own.
+    kept = grades.own_grades(table, grades.GRADE_COLUMNS if keep_grades else ["kept_grade"], needed=keep_grades)
+    tasks = labels(table, "task") or [DEFAULT_NAME] * len(table)
+    items = items_by_row(table, tasks, kind, forms, log.catalog, graded=bool(kept))
+    answers = extracted_answers(table, items, forms.choice) if kept and "answer" in table else None
+    replies = read_replies(table, tasks, items, first_repeat, forms.choice)
+    for row, credit in kept.items():
+        replies[row].kept_grade = credit
+    grades.apply_kept_grades(table, [replies[row] for row in kept], items, answers)
+    return replies, items
+
+
+def _add(
+    table: InputTable, replies: list[Reply], items: list[Item], log: Log
+) -> tuple[list[ImportedGroup], list[Reply]]:
+    """Grade and write the replies that the log lacks, and return them. `items` is by row."""
+    teams = {label: team_setting(label, own, log.settings) for label, own in sorted(grouped(replies, "team").items())}
+    offered = dict(sorted(grouped(replies, "task", "team").items()))
+    new = {(task, team): new_replies(table, own, teams[team], log) for (task, team), own in offered.items()}
+    for key in offered:
+        grades.grade_replies(new[key], offered[key], items)
+    groups = [_summarise(offered[task, team], new[task, team], teams[team]) for task, team in offered]
+    added = [reply for own in new.values() for reply in own]
+    grades.compare_grades(table, added, grades.own_grades(table, grades.GRADE_COLUMNS))
+    if not added:
+        return groups, added
+
+    conditions = [named_setting("condition", name) for name in sorted({reply.condition for reply in replies})]
+    protocols = [
+        named_setting("protocol", name) for name in sorted({reply.protocol or "" for reply in replies}) if name
     ]
+    log.catalog.declare_settings([*teams.values(), *conditions, *protocols])
+    item_ids = {}
+    for task, own in grouped(replies, "task").items():
+        by_id = {reply.item: items[reply.row] for reply in sorted(own, key=lambda reply: reply.row)}
+        item_ids[task] = dict(zip(by_id, log.catalog.item_ids(task, list(by_id.values())), strict=True))
+        log.catalog.declare_items(task, list(by_id.values()))
+    logged_items = [key for task in item_ids for key in log.catalog.items_for_import(task)]
+    table.notes += update_grades(log, logged_items, adding=True, importing=True)
+    time = now()
+    for (task, team), own in new.items():
+        if own:
+            folder = group_folder(log.root, "generations", task, team, teams[team].id)
+            # One file, so that all of the rows arrive or none.
+            with parquet_writer(folder / new_file_name(), GENERATIONS) as writer:
+                for batch in _row_groups(own):
+                    writer.write_table(_log_rows(batch, items, item_ids[task], teams[team].id, time))
+    return groups, added
+
+
+def _summarise(replies: list[Reply], added: list[Reply], team: TeamSetting) -> ImportedGroup:
+    items, sizes = len({reply.item for reply in replies}), {reply.team_size for reply in replies}
+    size_range = " to ".join(map(str, sorted({min(sizes), max(sizes)})))
+    parts = [f"{items:,} {'item' if items == 1 else 'items'} in teams of {size_range}"]
+    if added:
+        credits = list(map(grades.credit_of, added))
+        mean = sum(credits) / len(added)
+        score = f"{mean:.1%} correct" if set(credits) <= {0, 1} else f"a mean score of {mean:.1%}"
+        unparsed = sum(reply.grade.answer is None for reply in added) / len(added)
+        parts.append(f"{len(added):,} replies added ({score}, {unparsed:.1%} unparsed)")
+    if already_there := len(replies) - len(added):
+        parts.append(f"{already_there:,} already in the log")
+    task, mark = replies[0].task, " (simulated)" if team.simulated and "(simulated)" not in team.label else ""
+    summary = f"{task}, {team.label}{mark}: {', '.join(parts)}"
+    return ImportedGroup(task, team.label, items, len(added), already_there, summary)
+
+
+def _row_groups(replies: list[Reply]) -> Iterator[list[Reply]]:
+    """The replies in batches, so that only a few of their texts are in memory at a time."""
+    start = size = 0
+    for end, reply in enumerate(replies, 1):
+        size += reply.response.text_bytes if isinstance(reply.response, SpooledText) else len(reply.response)
+        if size >= ROW_GROUP_BYTES or end - start == ROW_GROUP_ROWS or end == len(replies):
+            yield replies[start:end]
+            start, size = end, 0
+
+
+def _log_rows(
+    replies: list[Reply], items: list[Item], item_ids: Mapping[str, int], team_id: str, time: int
+) -> pa.Table:
+    """One team's replies to one task, in the log's columns."""
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for name in set(GENERATIONS.names).intersection(dir(Reply)):
+        columns[name] = list(map(attrgetter(name), replies))
+    columns["response"] = list(map(str, columns["response"]))
+    for reply in replies:
+        item_id, condition_id = item_ids[reply.item], named_setting("condition", reply.condition).id
+        protocol = protocol_id(reply.protocol)
+        turn = turn_id(item_id, team_id, condition_id, protocol, reply.team_size, reply.repeat, reply.round)
+        reader = reply.reader if reply.kept_grade is None else EXTRACTED
+        row = grade_columns(items[reply.row], reader, reply.finish_reason, reply.grade)
+        row.update(item_id=item_id, condition_id=condition_id, protocol_id=protocol, turn=turn)
+        for name, value in row.items():
+            columns[name].append(value)
+    alike = Row._field_defaults | {"team_id": team_id, "run": DEFAULT_NAME, "started": time, "finished": time}
+    arrays = [
+        pa.array(columns[field.name], field.type)
+        if field.name in columns
+        else pa.repeat(pa.scalar(alike[field.name], field.type), len(replies))
+        for field in GENERATIONS
+    ]
+    return pa.Table.from_arrays(arrays, schema=GENERATIONS)

@@ -1,9 +1,5 @@
-"""Users' tables, as people and spreadsheets save them: CSV, TSV, Excel, JSON, JSON Lines and Parquet.
+"""Users' tables, as people and spreadsheets save them, and the items that their rows describe.
 
+`reading.py` turns a file into a `InputTable`, and `questions.py` its rows into items, for both tasks and imports.
 Every cell is kept as the text that was typed, so `007` and `NA` are never reinterpreted.
 """
-
-from steinerscale.tabular.reading import read_table
-from steinerscale.tabular.table import Layout, Table, plain_name
-
-__all__ = ["Layout", "Table", "plain_name", "read_table"]

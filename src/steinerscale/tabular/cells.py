@@ -4,10 +4,13 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from steinerscale.tabular.table import Numeral, Table
+from steinerscale.tabular.table import CellError, InputTable, Numeral
+
+Respell = Callable[[str], str]
+"""Gives one of a column's texts with a decimal point for a decimal comma, or raises `CellError` if it is ambiguous."""
 
 # A quoted text or the end of a mapping and, if no comma parts it from the next one, the space between them.
 _ENTRY_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s*+(?=['"{]))?""", re.DOTALL)
@@ -22,6 +25,7 @@ _SPACED_LIST = re.compile(r"[^(\[{]*, ")
 
 def parse_list(text: str) -> list[Any] | None:
     """The list that JSON, Python or NumPy writes as this text, or None. Nothing in it is executed."""
+    text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         return None
     try:
@@ -40,19 +44,19 @@ def parse_list(text: str) -> list[Any] | None:
 
 def is_quoted_list(text: str) -> bool:
     """Whether a text starts as a list of quoted texts does. `[1, 2]` may be an interval instead."""
-    return text.startswith("[") and text[1:].lstrip()[:1] in ("'", '"')
+    return bool(re.match(r"""\s*\[\s*['"]""", text))
 
 
-def _decimal_marks(texts: Sequence[str]) -> tuple[list[str], int, int]:
+def _decimal_marks(texts: Iterable[str]) -> tuple[set[str], int, int]:
     """The ambiguous texts, such as 1,250, and the counts of others with a clear decimal comma and a clear point."""
-    distinct = [text for text in dict.fromkeys(texts) if "," in text or "." in text]
-    clear = [text for text in distinct if not _THOUSANDS_OR_DECIMALS.match(text)]
-    commas = sum(bool(_WITH_DECIMAL_COMMA.match(text)) for text in clear)
-    points = sum(bool(_WITH_DECIMAL_POINT.match(text)) for text in clear)
-    return [text for text in distinct if _THOUSANDS_OR_DECIMALS.match(text)], commas, points
+    distinct = {text for text in set(texts) if "," in text or "." in text}
+    ambiguous = set(filter(_THOUSANDS_OR_DECIMALS.match, distinct))
+    commas = sum(bool(_WITH_DECIMAL_COMMA.match(text)) for text in distinct - ambiguous)
+    points = sum(bool(_WITH_DECIMAL_POINT.match(text)) for text in distinct - ambiguous)
+    return ambiguous, commas, points
 
 
-def shows_decimal_comma(references: Sequence[str], answers: Sequence[str]) -> bool:
+def shows_decimal_comma(references: Iterable[str], answers: Iterable[str]) -> bool:
     """Whether a table of replies uses decimal commas: by its references or, if those are ambiguous, its answers."""
     ambiguous, commas, points = _decimal_marks(references)
     if commas or points or not ambiguous:
@@ -61,56 +65,53 @@ def shows_decimal_comma(references: Sequence[str], answers: Sequence[str]) -> bo
     return commas >= max(len(ambiguous), 1) and not points
 
 
-def numerals(table: Table, name: str, texts: list[str] | None = None, *, by_models: bool = False) -> list[str]:
-    """A column of numbers, or the given texts of its rows, with decimal points for decimal commas.
+def number_respeller(table: InputTable, texts: Iterable[str]) -> Respell:
+    """How to read a column of numbers.
 
     `1,250` and `1.250` follow the convention that the column's other numbers show. If they show none, English holds,
-    except between semicolons, which spreadsheets use where the decimal mark is a comma. What models wrote (`by_models`)
-    need not follow one convention, so there only semicolons or `table.decimal_comma` bring it in.
+    except between semicolons, which spreadsheets use where the decimal mark is a comma.
     """
-    texts = table.texts(name) if texts is None else texts
-    semicolons = table.delimiter == ";"
-    if by_models and not (semicolons or table.decimal_comma):
-        return texts
     ambiguous, commas, points = _decimal_marks(texts)
-    commas = commas or (table.decimal_comma and not points)
-    if semicolons:
-        unclear = bool(commas) == bool(points)
+    has_commas = bool(commas) or (table.decimal_comma and not points)
+    if table.delimiter == ";":
+        unclear = has_commas == bool(points)
     else:
-        unclear = bool(commas and (points or any("." in text for text in ambiguous)))
-    if ambiguous and unclear:
-        raise table.error(
-            texts.index(ambiguous[0]),
-            f"the {name} '{ambiguous[0]}' could have thousands or decimals. Write the column's numbers "
-            "without thousands separators, and any three decimals as four (1.2500).",
-        )
-    if not commas:
-        return texts
-    return [_WITH_DECIMAL_COMMA.sub(lambda found: found[0].translate(_TO_POINT), text) for text in texts]
+        unclear = has_commas and (points > 0 or any("." in text for text in ambiguous))
+
+    def respell(text: str) -> str:
+        if unclear and text in ambiguous:
+            raise CellError(
+                f"is {text}, which could have thousands or decimals. Write the column's numbers without thousands "
+                "separators, and any three decimals as four (1.2500)."
+            )
+        return _WITH_DECIMAL_COMMA.sub(lambda found: found[0].translate(_TO_POINT), text) if has_commas else text
+
+    return respell
 
 
-def expressions(table: Table, name: str, texts: list[str], references: Sequence[str] | None = None) -> list[str]:
-    """A column of mathematical references, or of answers to `references`, with any decimal commas resolved.
+def formula_respeller(table: InputTable, texts: Collection[str], references: Iterable[str] | None = None) -> Respell:
+    """How to read a column of mathematical references, or of answers to `references`.
 
-    `3,5` may be 3.5 or the two values 3 and 5. In a semicolon-separated file it is 3.5, and is refused if other
-    references have lists or decimal points. In a tab-separated file it is two values if other references have those,
-    and is refused otherwise. In any other file it is two values.
+    `3,5` may be 3.5 or the two values 3 and 5. Between semicolons it is 3.5, and is refused if other references have
+    lists or decimal points. Between tabs, a reference is two values if others have those, and is refused otherwise.
+    Anywhere else it is two values.
     """
-    pairs = [text for text in texts if _NUMBER_OR_PAIR.fullmatch(text)]
-    if pairs and references is None and table.delimiter in (";", "\t"):
-        english = any(map(_UNSPACED_LIST_OR_POINT.match, texts))
-    elif pairs and references is not None and table.delimiter == ";":
-        english = any(map(_SPACED_LIST.match, references))
+    ambiguous = set(filter(_NUMBER_OR_PAIR.fullmatch, texts))
+    if references is None:
+        is_english = any(map(_UNSPACED_LIST_OR_POINT.match, texts))
     else:
-        return texts
-    if table.delimiter == ";" and not english:
-        return numerals(table, name, texts)
-    if table.delimiter == "\t":
-        pairs = [] if english else [text for text in pairs if not _THOUSANDS_OR_DECIMALS.match(text)]
-    if pairs:
-        raise table.error(
-            texts.index(pairs[0]),
-            f"the {name} '{pairs[0]}' could be one number or two. "
-            f"Write {pairs[0].replace(',', '.')} for one, or '{pairs[0].replace(',', ', ')}' for two.",
-        )
-    return texts
+        is_english = any(map(_SPACED_LIST.match, references))
+    if table.delimiter == ";" and ambiguous and not is_english:
+        return number_respeller(table, texts)
+    if table.delimiter == "\t" and references is None and not is_english:
+        ambiguous = {text for text in ambiguous if not _THOUSANDS_OR_DECIMALS.match(text)}
+    elif table.delimiter != ";":
+        ambiguous = set()
+
+    def respell(text: str) -> str:
+        if text in ambiguous:
+            one, two = text.replace(",", "."), text.replace(",", ", ")
+            raise CellError(f"is {text}, which could be one number or two. Write {one} for one, or '{two}' for two.")
+        return text
+
+    return respell

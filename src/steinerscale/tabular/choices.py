@@ -12,7 +12,7 @@ from steinerscale.grading import accepted_answers, join_references
 from steinerscale.hashing import fingerprint
 from steinerscale.tabular.cells import parse_list
 from steinerscale.tabular.spool import SpooledText
-from steinerscale.tabular.table import Table
+from steinerscale.tabular.table import CellError, InputTable, as_list, cell_text
 
 ChoiceReference = Literal["label", "text", "index0", "index1"]
 """How a file says which option is right: its letter, its text, or its position from 0 or from 1."""
@@ -34,6 +34,8 @@ _LABELLED = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_INITIAL = re.compile(r"[A-Z]\.\s*[^\W\d_]")
+_TOO_MANY_FOR_INITIALS = 20
 _LABEL_STYLES = (r"\({}\)", r"{} ?\)", r"{}[.:](?=\s)")
 
 _WORD = re.compile(r"[A-Za-z]+|\d+(?:[.,]\d+)?|[^\W\dA-Za-z]+")
@@ -55,47 +57,68 @@ _BY_PLACE = re.compile(
 _NAMED_OPTION = re.compile(r"\b(?i:option|choice)s? \(?[A-H]\b")
 
 
-def option_columns(table: Table) -> list[str]:
+def option_columns(table: InputTable) -> list[str]:
     """The fields that hold the options. Letters count only in an unbroken run from A: a column Q or N is no option."""
     return ["choices"] if "choices" in table else list(takewhile(table.__contains__, OPTION_COLUMNS))
 
 
-def read_choices(table: Table) -> list[Choices | None]:
-    """Each row's options without their own labels, or None where the row has none."""
-    names = option_columns(table)
+def read_choices(table: InputTable) -> list[Choices | None]:
+    """Each row's options, less labels such as `A) ` since a prompt adds its own. None where the row has no options."""
+    cells = table.cells("choices")
+    if "choices" not in table:
+        cells = list(map(list, zip(*map(table.cells, option_columns(table)), strict=True)))
+    by_row = table.read("choices", _options, None, cells)
+    for _ in range(2):  # Some files label their options twice.
+        bare = table.read("choices", lambda options: options and without_labels(options), None, by_row)
+        # One row cannot show whether A. Lincoln, B. Franklin has labels or initials. But initials seldom run in order.
+        labelled = {row: options for row, options in enumerate(by_row) if options and options != bare[row]}
+        dotted = {row: options for row, options in labelled.items() if options[0].startswith("A.")}
+        if len(dotted) <= max(1, min(len(table) / 2, _TOO_MANY_FOR_INITIALS)):
+            for row, options in dotted.items():
+                if _may_have_initials(options):
+                    bare[row] = options
+        by_row = bare
+    if kept := [row for row, options in enumerate(by_row) if options and _may_have_initials(options)]:
+        table.notes.append(
+            f"Rows whose options keep their A. and B., which may be initials: {len(kept):,}, such as "
+            f"{table.places[kept[0]]} of {table.path}. If those are labels, write them as A) and B)."
+        )
+    return by_row
 
-    def read(row: int) -> Choices | None:
-        cell = table.columns["choices"][row] if "choices" in table else [table.columns[name][row] for name in names]
-        return _options(table, row, cell)
 
-    return table.read_rows(read, None)
-
-
-def _options(table: Table, row: int, cell: Any) -> Choices | None:
+def _options(cell: Any) -> Choices | None:
     if isinstance(cell, str | SpooledText):
-        text = table.text(row, "choices", cell).strip()
+        text = cell_text(cell)
         cell = parse_list(text)
         if cell is None:
-            before, labelled = split_options(text)
-            cell = labelled if labelled and not before and "|" not in text else text.split("|")
+            cell = _split_cell(text)
     if isinstance(cell, dict):
         in_order = [str(key).upper() for key in cell] == list(ascii_uppercase[: len(cell)])
         cell = list(cell.values()) if in_order else cell.get("text", cell)
-    entries = cell if isinstance(cell, list) else [cell]
-    options = [entry.get("text", entry) if isinstance(entry, dict) else entry for entry in entries]
-    texts = [table.text(row, "choices", option).strip() for option in options]
-    while texts and not texts[-1]:
-        texts.pop()
-    if not texts:
-        return None
-    if not 2 <= len(texts) <= len(ascii_uppercase):
-        raise table.error(row, 'the choices must be 2 to 26 options, written as ["red", "green"] or as red|green.')
-    if "" in texts:
-        raise table.error(row, f"option {ascii_uppercase[texts.index('')]} is empty.")
-    try:
-        return without_labels(tuple(texts))
-    except ValueError as error:
-        raise table.error(row, str(error)) from None
+    options = [cell_text(entry.get("text", entry) if isinstance(entry, dict) else entry) for entry in as_list(cell)]
+    while options and not options[-1]:
+        options.pop()
+    if len(options) == 1 or len(options) > len(ascii_uppercase):
+        raise CellError('must be 2 to 26 options, written as ["red", "green"] or as red|green.')
+    if "" in options:
+        raise CellError(f"has a gap: option {ascii_uppercase[options.index('')]} is empty.")
+    return tuple(options) or None
+
+
+def _split_cell(text: str) -> list[str]:
+    """The options of `red|green`, or of `A) red, B) green`. Those of `A. red, B. green` still have their letters."""
+    before, options = split_options(text)
+    if before or not options or "|" in text:
+        return text.split("|")
+    if text.startswith("A.") and all(options):
+        return [f"{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False)]
+    return options
+
+
+def _may_have_initials(options: Choices) -> bool:
+    """Whether the options start with A., B. and so on, each before a word."""
+    letters = "".join(option[0] for option in options if _INITIAL.match(option))
+    return len(options) > 1 and letters == ascii_uppercase[: len(options)]
 
 
 def split_options(text: str) -> tuple[str, list[str]]:
@@ -116,26 +139,20 @@ def split_options(text: str) -> tuple[str, list[str]]:
     return found
 
 
-def without_labels(options: Choices, *, twice: bool = True) -> Choices:
-    """The options less the labels that all of them carry, such as `A) ` or `1. `, since a prompt adds its own.
-
-    Some files label their options `twice`.
-    """
+def without_labels(options: Choices) -> Choices:
+    """The options less the labels that all of them carry in order, such as `A) ` or `1. `."""
     labelled = [match for option in options if (match := _LABELLED.fullmatch(option))]
-    if len(labelled) < len(options):
-        return options
     positions = list(map(_labelled_position, labelled))
+    if sorted(positions) != list(range(len(options))):
+        return options
+    if positions != sorted(positions):
+        if labelled[0]["mark"].startswith("."):
+            return options  # They may be initials, as in C. elegans.
+        raise CellError("has its own labels out of order, so a letter could mean two options. Sort them.")
     texts = tuple(match["text"] for match in labelled)
-    if positions == list(range(len(options))):
-        # "Both 1 and 2" needs its numbers.
-        numbers_needed = labelled[0]["number"] and any(_numbers_named(text, len(texts)) for text in texts)
-        if numbers_needed:
-            return options
-        return without_labels(texts, twice=False) if twice else texts
-    # With full stops they may be initials, as in C. elegans.
-    if sorted(positions) == list(range(len(options))) and not labelled[0]["mark"].startswith("."):
-        raise ValueError("the options' own labels are out of order, so a letter could mean two of them. Sort them.")
-    return options
+    # "Both 1 and 2" needs its numbers.
+    needs_numbers = labelled[0]["number"] and any(_numbers_named(text, len(texts)) for text in texts)
+    return options if needs_numbers else texts
 
 
 def _labelled_position(match: re.Match[str]) -> int:
@@ -206,7 +223,7 @@ def depends_on_order(item: Item) -> bool:
     repeats_options = len(in_question) == len(options) and (
         all(len(option.strip("().")) == 1 for option in options) or options[0] == in_question[0]
     )
-    if repeats_options or _NAMED_OPTION.search(item.question):
+    if repeats_options or _NAMED_OPTION.search(item.question) or _may_have_initials(options):
         return True
     asked = set(_WORD.findall(item.question))
     for at, option in enumerate(options):

@@ -1,4 +1,4 @@
-"""The columns that describe a question, shared by users' tasks and imported replies."""
+"""From a table's rows to items: the one path for users' tasks and for imported replies."""
 
 import json
 import math
@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 from steinerscale.core import Item, Kind
+from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import (
     AnswerKind,
     accepted_answers,
@@ -19,9 +20,9 @@ from steinerscale.grading import (
     kind_named,
     split_quantity,
 )
-from steinerscale.tabular.cells import expressions, is_quoted_list, numerals, parse_list
-from steinerscale.tabular.choices import ChoiceReference, Choices, choice_label
-from steinerscale.tabular.table import Numeral, Table
+from steinerscale.tabular.cells import formula_respeller, is_quoted_list, number_respeller, parse_list
+from steinerscale.tabular.choices import ChoiceReference, Choices, choice_label, read_choices
+from steinerscale.tabular.table import EMPTY, CellError, InputTable, Numeral, cell_text
 
 ListReference = Literal["any", "whole"]
 """What a reference that is a list means: any of its entries is right, or the whole list is the answer."""
@@ -64,7 +65,7 @@ def question_id(question: str, choices: Choices | None) -> str:
     return "q" + sha256("\0".join((question, *(choices or ()))).encode()).hexdigest()[:10]
 
 
-def without_totals(table: Table, names: Sequence[str]) -> Table:
+def without_totals(table: InputTable, names: Sequence[str]) -> InputTable:
     """The table less a spreadsheet's rows of totals. A row goes by the first of the fields `names` that it fills.
 
     Such a row has a caption in place of a question, and two of three signs: the caption is a word such as "Total",
@@ -97,103 +98,109 @@ def _ends_on_sum(cells: Sequence[Any]) -> bool:
     return False
 
 
-def read_questions(table: Table) -> list[str]:
-    """Each row's question: its `QUESTION_PARTS` as paragraphs, less any part that only repeats the question."""
-    present = [name for name in QUESTION_PARTS if name in table]
-    main = next(name for name in ("question", "instruction", "input") if name in present)
-    used = set()
-
-    def read(row: int) -> str:
-        parts = {name: _part(table, row, name) for name in present}
-        if not (asked := parts[main]):
-            raise table.error(row, f"'{main}' is empty. Fill it in, or remove the row.")
-        shown = [name for name, text in parts.items() if name == main or (text and not is_within(text, asked))]
-        if main == "question" and "input" in shown and is_within(asked, parts["input"]):
-            shown.remove("input")  # Another harness's whole prompt.
-        used.update(shown)
-        return "\n\n".join(parts[name] for name in shown)
-
-    questions = table.read_rows(read, "")
-    if len(used) > 1:
-        names = [name for name in present if name in used]
-        table.notes.append(
-            f"Each question is made of the columns {' and '.join(repr(table.headers[name]) for name in names)}. "
-            f"To leave one out, write `columns: {{{next(name for name in names if name != main)}: null}}`."
-        )
-    return questions
-
-
-def _part(table: Table, row: int, name: str) -> str:
-    """A part of a question. It may be a list of paragraphs, or of a table's rows."""
-    cell = table.columns[name][row]
-    entries = cell if isinstance(cell, list) else [cell]
-    lines = [entry if isinstance(entry, list) else [entry] for entry in entries]
-    if any(isinstance(value, list | dict) for line in lines for value in line):
-        raise table.error(
-            row,
-            f"'{table.headers[name]}' would be part of the question, but is not text. Name its text with "
-            f"`columns: {{{name}: YOUR.FIELD}}`, or leave it out with `columns: {{{name}: null}}`.",
-        )
-    paragraphs = (" | ".join(table.text(row, name, value).strip() for value in line) for line in lines)
-    return "\n\n".join(paragraphs).strip()
-
-
 def is_within(part: str, whole: str) -> bool:
     """Whether `whole` contains the words of `part` in a row, ignoring white space."""
     return f" {' '.join(part.split())} " in f" {' '.join(whole.split())} "
 
 
-def read_references(table: Table, kind: Kind, forms: ReferenceForms, *, needed: bool = True) -> list[str]:
-    """Each row's reference as the grader takes it. A cell may list several accepted answers, or end in `#### 4`."""
+def read_items(
+    table: InputTable, kind: Kind, forms: ReferenceForms, questions: Sequence[str], *, graded: bool = False
+) -> dict[int, Item]:
+    """By row, an item without an id for each row that is not damaged.
+
+    The items of replies that are already `graded` need no reference, nor one that the grader can read.
+    """
     rules = kind_named(kind)
-    cells = table.cells("reference") if rules.whole_reference else _lists_as_meant(table, rules, forms)
-    known: dict[str, list[str]] = {}  # A table of replies repeats each reference many times.
-
-    def read(row: int) -> list[str]:
-        cell = cells[row]
-        if type(cell) not in (str, Numeral):
-            accepted = accepted_in(table, row, cell, rules)
-        elif not (accepted := known.get(cell, [])):
-            accepted = known[cell] = accepted_in(table, row, cell, rules)
-        if needed and not accepted:
-            raise table.error(row, "'reference' is empty. Fill it in, or remove the row.")
-        return accepted or [""]
-
-    by_row = table.read_rows(read, [""])
-    rows = [row for row, accepted in enumerate(by_row) for _ in accepted]
-    answers = [answer for accepted in by_row for answer in accepted]
-    several = len(answers) > len(table)
-    if rules.in_digits or rules.in_formulas:
-        with_decimal_points = expressions if rules.in_formulas else numerals
-        answers = with_decimal_points(table.take(rows) if several else table, "reference", answers)
-    if not several and forms.lists != "whole":
-        return answers
-    remaining = iter(answers)
-    return [join_references([next(remaining) for _ in accepted]) for accepted in by_row]
+    references = _read_references(table, rules, forms)
+    choices = read_choices(table) if rules.has_choices else [None] * len(table)
+    units = table.texts("unit") if rules.approximate else [""] * len(table)
+    items = {}
+    for row, place in enumerate(table.places):
+        if not (references[row] or graded):
+            table.mark_damaged(row, f"'reference' {EMPTY}")
+        if forms.in_study and rules.has_choices and not choices[row]:  # Imported replies can do with letters alone.
+            table.mark_damaged(row, "there are no options. Give a `choices` column, or columns A, B, C, ...")
+        if place in table.damaged:
+            continue
+        try:
+            items[row] = _checked_item(rules, questions[row], references[row], choices[row], units[row], forms)
+        except (SteinerscaleError, ValueError) as error:
+            if graded:
+                items[row] = Item("", kind, questions[row], references[row], choices[row])
+            else:
+                table.mark_damaged(row, str(error))
+    return items
 
 
-def _lists_as_meant(table: Table, kind: AnswerKind, forms: ReferenceForms) -> list[Any]:
-    """The reference cells, with each list among them either parsed or, as one answer, wrapped in a list of its own.
+def _checked_item(
+    kind: AnswerKind, question: str, reference: str, choices: Choices | None, unit: str, forms: ReferenceForms
+) -> Item:
+    """An item whose reference the grader can read. A unit may be in its own column or follow the value."""
+    if kind.has_choices:
+        how = forms.how_to_set("choice_reference")
+        labels = [choice_label(answer, choices, forms.choice, how) for answer in accepted_answers(reference)]
+        reference = join_references(labels)
+    if kind.approximate and not unit:
+        check_reference(kind.name, reference)
+        value, written_unit = split_quantity(reference)
+        # The grader takes the M of "5M" for a million, not a unit, and then the value alone would be another.
+        if grade_answer(kind.name, value, reference).error == 0:
+            reference, unit = value, written_unit or ""
+    check_reference(kind.name, reference, choices, unit or None)
+    return Item("", kind.name, question, reference, choices, unit or None)
+
+
+def _read_references(table: InputTable, kind: AnswerKind, forms: ReferenceForms) -> list[str]:
+    """Each row's reference as the grader takes it. A cell may list several accepted answers, or end in `#### 4`."""
+    if forms.lists is None and not kind.whole_reference and (kind.in_words or kind.in_formulas):
+        _check_lists(table, kind, forms.how_to_set("list_reference"))
+    by_row = table.read("reference", lambda cell: accepted_in(cell, kind, forms.lists), list[str]())
+    if kind.in_digits or kind.in_formulas:
+        respeller = formula_respeller if kind.in_formulas else number_respeller
+        respell = respeller(table, {answer for answers in by_row for answer in answers})
+        by_row = table.read("reference", lambda answers: list(map(respell, answers)), [], by_row)
+    return list(map("".join if kind.whole_reference else join_references, by_row))
+
+
+def accepted_in(cell: Any, kind: AnswerKind, lists: ListReference | None = None) -> list[str]:
+    """The answers that one reference accepts. Under a kind with `whole_reference`, there is at most one."""
+    if kind.whole_reference and isinstance(cell, list | dict):
+        return [json.dumps(cell, ensure_ascii=False, default=str)] if cell else []
+    if isinstance(cell, dict):
+        cell = cell.get("text", cell)  # As SQuAD has them.
+    elif isinstance(cell, list) and lists == "whole":
+        cell = [_as_typed(cell)]
+    if not isinstance(cell, list):
+        text = cell_text(cell)
+        is_exact_number = kind.in_digits and not kind.approximate
+        if _SPREADSHEET_ERROR.fullmatch(text):
+            raise CellError(f"is {text}, a spreadsheet's error. Fill it in, or remove the row.")
+        if is_exact_number and _IN_BRACKETS.fullmatch(text):
+            raise CellError(f"is {text}, which could be negative, as in accounts. Write it without brackets.")
+        if kind.whole_reference:
+            listed = parse_list(text) if is_quoted_list(text) else None
+            if listed:
+                return accepted_in(listed, kind)
+        elif lists != "whole" and (lists or is_exact_number or kind.has_choices or is_quoted_list(text)):
+            cell = parse_list(text)
+        if not isinstance(cell, list):
+            cell = [text]
+    return [final_answer(kind.name, text) for text in map(cell_text, cell) if text]
+
+
+def _check_lists(table: InputTable, kind: AnswerKind, how: str) -> None:
+    """Refuse or note references that are lists, where the user has not said what those mean.
 
     A list of texts is one of accepted answers. `[1, 2]` may be that, or an interval, or what a program prints.
     """
     cells = table.cells("reference")
-    texts = {cell for cell in cells if isinstance(cell, str) and cell.lstrip().startswith("[")}
-    parsed = {text: listed for text in texts if (listed := parse_list(text.strip())) is not None}
     lists = {row: cell for row, cell in enumerate(cells) if isinstance(cell, list)}
-    typed = {row: parsed[cell] for row, cell in enumerate(cells) if parsed and isinstance(cell, str) and cell in parsed}
-    if forms.lists == "any":
-        return [typed.get(row, cell) for row, cell in enumerate(cells)]
-    if forms.lists == "whole":
-        whole = {row: [_as_typed(listed)] for row, listed in lists.items()} | {row: [cells[row]] for row in typed}
-        return [whole.get(row, cell) for row, cell in enumerate(cells)]
-    if not (kind.in_words or kind.in_formulas):
-        return cells
-    how = forms.how_to_set("list_reference")
-    quoted = [row for row in typed if is_quoted_list(cells[row].strip())]
-    doubtful = [row for row, listed in lists.items() if len(listed) > 1 and not all(map(_is_quoted, listed))]
+    parsed = (parse_list(cell) if isinstance(cell, str) else None for cell in cells)
+    typed = {row: listed for row, listed in enumerate(parsed) if listed is not None}
+    quoted = [row for row in typed if is_quoted_list(cells[row])]
+    doubtful = [row for row, listed in lists.items() if len(listed) > 1 and not _holds_texts(listed)]
     if kind.in_words and (quoted or lists):
-        doubtful += [row for row, listed in typed.items() if not (listed and all(map(_is_quoted, listed)))]
+        doubtful += [row for row, listed in typed.items() if not _holds_texts(listed)]
     if doubtful:
         row = min(doubtful)
         raise table.error(
@@ -211,11 +218,10 @@ def _lists_as_meant(table: Table, kind: AnswerKind, forms: ReferenceForms) -> li
             f"A reference such as {cells[min(typed)]:.40} is one answer, brackets and all. "
             f"To accept any of its entries, say so with {how} any."
         )
-    return cells
 
 
-def _is_quoted(entry: Any) -> bool:
-    return not isinstance(entry, Numeral | int | float | list | tuple)
+def _holds_texts(listed: list[Any]) -> bool:
+    return bool(listed) and not any(isinstance(entry, Numeral | int | float | list | tuple) for entry in listed)
 
 
 def _as_typed(value: Any) -> str:
@@ -223,59 +229,3 @@ def _as_typed(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_as_typed, value))}]"
     return value if isinstance(value, Numeral) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def accepted_in(table: Table, row: int, cell: Any, kind: AnswerKind) -> list[str]:
-    """The answers that one reference accepts."""
-    if kind.whole_reference and isinstance(cell, list | dict):
-        return [json.dumps(cell, ensure_ascii=False, default=str)] if cell else []
-    exact = kind.in_digits and not kind.approximate
-    if isinstance(cell, dict):
-        cell = cell.get("text", cell)  # As SQuAD has them.
-    if not isinstance(cell, list):
-        text = table.text(row, "reference", cell).strip()
-        if _SPREADSHEET_ERROR.fullmatch(text):
-            raise table.error(row, f"the reference is {text}, a spreadsheet's error. Fill it in, or remove the row.")
-        if exact and _IN_BRACKETS.fullmatch(text):
-            raise table.error(
-                row, f"the reference {text} could be negative, as in accounts. Write it without brackets."
-            )
-        if kind.whole_reference:
-            if is_quoted_list(text) and (listed := parse_list(text)):
-                return accepted_in(table, row, listed, kind)
-            return [text] if text else []
-        listed = parse_list(text) if exact or kind.has_choices or is_quoted_list(text) else None
-        cell = [text] if listed is None else listed
-    texts = (table.text(row, "reference", answer).strip() for answer in cell)
-    return [final_answer(kind.name, text) for text in texts if text]
-
-
-def checked_item(
-    id: str, kind: Kind, question: str, reference: str, choices: Choices | None, unit: str, forms: ReferenceForms
-) -> Item:
-    """An item whose reference the grader can read. A unit may be in its own column or follow the value."""
-    rules = kind_named(kind)
-    if rules.has_choices:
-        how = forms.how_to_set("choice_reference")
-        labels = [choice_label(answer, choices, forms.choice, how) for answer in accepted_answers(reference)]
-        reference = join_references(labels)
-    if rules.approximate and not unit:
-        reference, unit = _split_unit(kind, reference)
-    item = Item(
-        id,
-        kind,
-        question,
-        reference,
-        choices=choices if rules.has_choices else None,
-        unit=unit if unit and rules.approximate else None,
-    )
-    check_reference(kind, item.reference, item.choices, item.unit)
-    return item
-
-
-def _split_unit(kind: Kind, reference: str) -> tuple[str, str]:
-    check_reference(kind, reference)
-    value, unit = split_quantity(reference)
-    # The grader takes the M of "5M" for a million, not a unit, and then the value alone would be another.
-    whole = grade_answer(kind, value, reference).error == 0
-    return (value, unit or "") if whole else (reference, "")

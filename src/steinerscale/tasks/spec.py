@@ -4,24 +4,40 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from steinerscale.core import Kind
 from steinerscale.errors import suggest
 from steinerscale.grading import kind_named
+from steinerscale.grading.kinds import code
 from steinerscale.grading.kinds.base import ANSWER_KINDS
 from steinerscale.scoring.spec import GraderSpec
-from steinerscale.tabular.choices import ChoiceReference
+from steinerscale.spec_types import Spec
+from steinerscale.tabular.choices import OPTION_COLUMNS, ChoiceReference
 from steinerscale.tabular.questions import QUESTION_PARTS, ListReference
-from steinerscale.tasks import own
-from steinerscale.tasks.benchmarks import BENCHMARKS
-from steinerscale.tasks.benchmarks.multiple_choice import SUBJECTS
+from steinerscale.tasks.benchmarks import BENCHMARKS, SUBJECTS
+
+FIELDS: dict[str, tuple[str, ...]] = {
+    "id": ("item", "item_id", "question_id"),
+    **QUESTION_PARTS,
+    "reference": ("answer", "target", "gold", "answerkey", "answer_key"),
+    "unit": ("units",),
+    "steps": (),
+    "subset": ("subsets",),
+    "choices": ("options",),
+    **OPTION_COLUMNS,
+}
+"""The fields of a task file, each with the other names that its column may have."""
 
 
-class TaskSpec(BaseModel):
+def fields_of(kind: Kind) -> dict[str, tuple[str, ...]]:
+    return FIELDS | code.FIELDS if kind == "code" else FIELDS
+
+
+class TaskSpec(Spec):
     """A built-in task by `name`, a user's file by `path` and `kind`, or a Hub dataset by `hub` and `kind`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    shorthand = "name"
 
     name: str | None = Field(None, min_length=1)
     """A built-in task. With `path` or `hub`, what to call the task."""
@@ -90,11 +106,6 @@ class TaskSpec(BaseModel):
     def subsets(self) -> tuple[str, ...]:
         return (self.subset,) if isinstance(self.subset, str) else self.subset or ()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
     @field_validator("limit", mode="before")
     @classmethod
     def _not_a_switch(cls, value: Any) -> Any:
@@ -138,21 +149,22 @@ class TaskSpec(BaseModel):
     def _consistent(self) -> Self:
         if self.path and self.hub:
             raise ValueError("give `path` or `hub`, not both.")
-        for key in ("config", "split", "files", "revision"):
-            if getattr(self, key) and not self.hub:
-                raise ValueError(f"`{key}` applies only to a dataset on the Hub, with `hub`. Remove it.")
         if self.files and (self.config or self.split):
             raise ValueError("`files` takes the place of `config` and `split`. Remove them.")
         kind = kind_named(self._check_own() if self.is_table else self._check_built_in())
-        if self.subjects and (self.is_table or self.name != "mmlu_hard"):
-            raise ValueError("`subjects` applies only to mmlu_hard. Remove it.")
-        if not self.show_unit and not kind.approximate:
-            raise ValueError("`show_unit` applies only to tasks of kind estimate. Remove it.")
-        if self.max_answers and kind.name != "list":
-            raise ValueError("`max_answers` applies only to tasks of kind list. Remove it.")
-        for key in ("choice_reference", "shuffle_choices"):
-            if getattr(self, key) is not None and not (self.is_table and kind.has_choices):
-                raise ValueError(f"`{key}` applies only to your own file or a Hub dataset of kind choice. Remove it.")
+        own = "your own file or a Hub dataset"
+        restricted_keys = [
+            (["config", "split", "files", "revision"], "a dataset on the Hub, with `hub`", self.hub),
+            (["columns", "ignore_columns", "list_reference"], own, self.is_table),
+            (["choice_reference", "shuffle_choices"], f"{own} of kind choice", self.is_table and kind.has_choices),
+            (["subjects"], "mmlu_hard", self.name == "mmlu_hard" and not self.is_table),
+            (["show_unit"], "tasks of kind estimate", kind.approximate),
+            (["max_answers"], "tasks of kind list", kind.name == "list"),
+        ]
+        for keys, scope, applies in restricted_keys:
+            for key in keys:
+                if not applies and getattr(self, key) not in (TaskSpec.model_fields[key].default, {}):
+                    raise ValueError(f"`{key}` applies only to {scope}. Remove it.")
         return self
 
     def _check_own(self) -> Kind:
@@ -163,10 +175,10 @@ class TaskSpec(BaseModel):
         for field, column in (self.columns or {}).items():
             if isinstance(column, tuple) and not (column and field in (*QUESTION_PARTS, "choices")):
                 raise ValueError(f"`columns` must give '{field}' one column.")
-            if field not in own.fields_of(self.kind):
+            if field not in fields_of(self.kind):
                 raise ValueError(
                     f"unknown field '{field}' in `columns`, which is written as field: your column. "
-                    + suggest(field, own.fields_of(self.kind))
+                    + suggest(field, fields_of(self.kind))
                 )
         return self.kind
 
@@ -182,9 +194,6 @@ class TaskSpec(BaseModel):
         benchmark = BENCHMARKS[self.name]
         if self.kind not in (None, benchmark.kind):
             raise ValueError(f"{self.name} is of kind {benchmark.kind}. Remove `kind`.")
-        for key in ("columns", "ignore_columns", "list_reference"):
-            if getattr(self, key):
-                raise ValueError(f"`{key}` applies only to your own file, with `path`, or to a Hub dataset. Remove it.")
         for subset in self.subsets:
             if subset not in benchmark.subsets:
                 fix = suggest(subset, benchmark.subsets) if benchmark.subsets else "Remove `subset`."

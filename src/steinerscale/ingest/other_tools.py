@@ -1,40 +1,56 @@
-"""The logs of other harnesses, as flat tables.
-
-lm-evaluation-harness writes `samples_*.jsonl` under `--log_samples`. Inspect's logs go through Inspect's own reader,
-and each epoch of a sample is one reply.
-"""
+"""Other tools' files as flat tables: lm-evaluation-harness's samples, Inspect's logs, debate logs, and a survey."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from steinerscale.core import Kind
 from steinerscale.errors import SteinerscaleError, suggest
+from steinerscale.grading import kind_named
 from steinerscale.ingest.flat_table import HOW_TO_MAP
-from steinerscale.tabular import Layout, Table, read_table
-from steinerscale.tabular.json_files import json_records
+from steinerscale.tabular.choices import split_options
+from steinerscale.tabular.json_files import json_values
+from steinerscale.tabular.reading import open_text, read_table
 from steinerscale.tabular.spool import Spool, SpooledText
+from steinerscale.tabular.table import InputTable, Layout
+from steinerscale.tasks.benchmarks import PROTOQA, SurveyRecord
+from steinerscale.tasks.sources import records
 
 _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+)\.jsonl")
 _NO_MATCH = "[invalid]"
 _FIELDS = ("item", "reference", "question", "choices", "unit", "correct")
 _SAMPLES_AT_ONCE = 200
 _INSPECT_GRADES = {"C": "1", "P": "0.5", "I": "0", "N": "0"}
+_DEBATE = re.compile(r"""\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*\[\s*\[\s*\[\s*\{\s*"(role|content)"\s*:""")
+_AFTER_OPTIONS = re.compile(r"\n| Explain your (answer|reasoning)\b")
 
 
-def is_lm_eval(start: str) -> bool:
-    """Whether a JSON file that starts with this text holds lm-evaluation-harness's samples."""
+def tool_of(path: Path) -> str | None:
+    """Which tool wrote a file, judging by its start: `lm_eval`, `inspect`, `debate`, `survey`, or None."""
+    if path.suffix.lower() not in (".json", ".jsonl"):
+        return "inspect" if path.suffix.lower() == ".eval" else None
+    with open_text(path) as file:
+        start = file.read(2**20)
+    opening = "".join(start[:300].split())
     # Long replies can put the later keys, and a long prompt even `resps`, beyond what was read.
-    return '"doc_id":' in start and any(f'"{key}":' in start for key in ("filtered_resps", "resps", "gen_args_0"))
+    if '"doc_id":' in start and any(f'"{key}":' in start for key in ("filtered_resps", "resps", "gen_args_0")):
+        return "lm_eval"
+    if opening.startswith('{"version":') and '"status":' in opening and '"eval":{' in opening:
+        return "inspect"
+    if opening.startswith('{"metadata":{') and '"source":"umass-crowdsource"' in opening:
+        return "survey"
+    return "debate" if _DEBATE.match(start) else None
 
 
 def read_lm_eval(
     path: Path, columns: Mapping[str, str], filter_name: str | None, spool: Spool, *, keep_grades: bool
-) -> tuple[Table, dict[str, float]]:
-    """Every repeat of every item, as raw text or as the answers that one filter extracted.
+) -> tuple[InputTable, list[str]]:
+    """Every repeat of every item of a `samples_*.jsonl`, as raw text or as the answers that one filter extracted.
 
-    Also the harness's own mean scores, under names such as `exact_match with strict-match`.
+    Also the harness's own mean scores, each as `exact_match with strict-match 80.0%`.
     """
     for field in columns:
         if field not in _FIELDS:
@@ -59,7 +75,8 @@ def read_lm_eval(
     source = {"task": named["task"], "model": _model(path, named["date"])} if named else {}
     described = {name: lines.cells(name) for name in ("reference", "question", "choices", "unit") if name in lines}
     items = lines.filled("item")
-    table = Table(path)
+    lines.refuse_damaged()
+    table = InputTable(path)
     seen: dict[str, int] = {}
     for row in rows:
         replies = _replies(lines, row)
@@ -85,15 +102,16 @@ def read_lm_eval(
             own["answer"] = _filtered(lines, row, len(replies))
         for cells in zip(*own.values(), strict=True):
             table.add_row(lines.places[row], **dict(zip(own, cells, strict=True)), **shared)
-    scores = {}
+    scores = []
     for name in chosen:
         for metric, values in metrics.items():
             if given := [value for row in rows if filters[row] == name and (value := values[row]) is not None]:
-                scores[metric if name in ("", "none") else f"{metric} with {name}"] = sum(given) / len(given)
+                label = metric if name in ("", "none") else f"{metric} with {name}"
+                scores.append(f"{label} {sum(given) / len(given):.1%}")
     return table, scores
 
 
-def _metrics(lines: Table) -> dict[str, list[float | None]]:
+def _metrics(lines: InputTable) -> dict[str, list[float | None]]:
     """Each line's value of the metrics that are shares from 0 to 1. Older versions do not list their metrics."""
     listed = [name for names in lines.cells("metrics") if isinstance(names, list) for name in names]
     columns = {name: lines.others.get(name, []) for name in dict.fromkeys(map(str, listed or ["exact_match"]))}
@@ -108,7 +126,7 @@ def _metrics(lines: Table) -> dict[str, list[float | None]]:
     return metrics
 
 
-def _replies(lines: Table, row: int) -> list[str | SpooledText]:
+def _replies(lines: InputTable, row: int) -> list[str | SpooledText]:
     requests = lines.columns["resps"][row]
     replies = requests[0] if isinstance(requests, list) and len(requests) == 1 else None
     if not (isinstance(replies, list) and replies and all(isinstance(reply, str | SpooledText) for reply in replies)):
@@ -120,7 +138,7 @@ def _replies(lines: Table, row: int) -> list[str | SpooledText]:
     return replies
 
 
-def _filtered(lines: Table, row: int, count: int) -> list[Any]:
+def _filtered(lines: InputTable, row: int, count: int) -> list[Any]:
     answers = lines.cells("filtered_resps")[row]
     if isinstance(answers, list) and len(answers) == 1 and isinstance(answers[0], list):
         answers = answers[0]
@@ -136,21 +154,18 @@ def _filtered(lines: Table, row: int, count: int) -> list[Any]:
 def _model(samples: Path, date: str) -> Any:
     """The model's name, from `results_DATE.json` or `x_DATE.json` beside the samples, which do not give it."""
     for results in sorted(samples.parent.glob(f"*_{date}.json")):
-        if name := next((record.get("model_name") for _, record in json_records(results)), None):
-            return name
-    return "imported"
+        with open_text(results) as file:
+            for _, document in json_values(file, InputTable(results), lambda value: value):
+                if isinstance(document, dict) and document.get("model_name"):
+                    return document["model_name"]
+    return None
 
 
-def is_inspect(start: str) -> bool:
-    """Whether a JSON file that starts with this text is an Inspect log."""
-    start = "".join(start[:200].split())
-    return start.startswith('{"version":') and '"status":' in start and '"eval":{' in start
-
-
-def read_inspect(path: Path, spool: Spool) -> Table:
+def read_inspect(path: Path, spool: Spool) -> InputTable:
+    """An Inspect log, through Inspect's own reader. Each epoch of a sample is one reply."""
     samples = _header_and_samples(path)
     log = next(samples)
-    table = Table(path)
+    table = InputTable(path)
     failed = 0
     for sample in samples:
         if sample.error or sample.output.error or getattr(sample, "invalidation", None):
@@ -221,3 +236,73 @@ def _question(prompt: Any) -> str:
     if isinstance(prompt, str):
         return prompt
     return next((message.text for message in reversed(prompt) if message.role == "user"), "")
+
+
+def read_debate(path: Path, kind: Kind, spool: Spool) -> InputTable:
+    """`{question: [each agent's chat, answer]}`, as Du et al. (2023) write it. An agent's replies are its rounds."""
+    table = InputTable(path)
+    with open_text(path) as file:
+        documents = [document for _, document in json_values(file, table, spool.keep)]
+    if not all(isinstance(document, dict) for document in documents):
+        raise SteinerscaleError(f"{path} has something else after its debates.")
+    debates = (pair for document in documents for pair in document.items())
+    for number, (question, debate) in enumerate(debates, 1):
+        try:
+            chats, reference, *_ = debate
+            replies = [[_content(turn) for turn in chat if turn["role"] in ("assistant", "model")] for chat in chats]
+        except (TypeError, ValueError, KeyError):
+            replies = []
+        if not any(replies):
+            table.damaged[f"question {number}"] = "expected [each agent's chat, answer], with replies in the chats."
+        options = _options_in(question) if kind_named(kind).has_choices else None
+        for agent, own in enumerate(replies):
+            for round, reply in enumerate(own, 1):
+                table.add_row(
+                    f"question {number}, agent {agent + 1}, round {round}",
+                    question=question,
+                    choices=options,
+                    reference=reference,
+                    protocol="debate",
+                    team_size=len(replies),
+                    agent=agent,
+                    round=round,
+                    response=spool.keep(reply),
+                )
+    table.refuse_damaged()
+    return table
+
+
+def _content(message: dict[str, Any]) -> Any:
+    """A message's text, which some clients save as a list of blocks."""
+    content = message["content"]
+    if isinstance(content, list):
+        return "".join(str(block.get("text", "") if isinstance(block, dict) else block) for block in content)
+    return content
+
+
+def _options_in(question: str) -> list[str] | None:
+    """The options within a prompt, so that an answer can name one by its text, and `(X)` is no answer."""
+    options = split_options(question)[1]
+    if options:
+        options[-1] = _AFTER_OPTIONS.split(options[-1])[0]
+    return options if options and all(options) else None
+
+
+def read_survey(path: Path) -> InputTable:
+    """ProtoQA's survey, as the replies of a human crowd: one for each person's answer."""
+    table = InputTable(path)
+    with PROTOQA.reading(path):
+        for position, record in enumerate(map(SurveyRecord.model_validate, records(path))):
+            item = record.item(position)
+            for answer in Counter(record.survey).elements():
+                table.add_row(
+                    f"question {item.id}",
+                    task="protoqa",
+                    model="human crowd",
+                    condition="survey",
+                    item=item.id,
+                    question=item.question,
+                    reference=item.reference,
+                    answer=f"{answer};",  # With a semicolon, a comma within it separates nothing.
+                )
+    return table
