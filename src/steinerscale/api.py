@@ -188,10 +188,9 @@ def report(
     from steinerscale.analysis.pipeline import analyze_log
     from steinerscale.analysis.report_inputs import read_report_inputs
     from steinerscale.parallel import Forks
-    from steinerscale.reporting.contents import prepare_drawing, report_files, table_files
+    from steinerscale.reporting.contents import Contents, prepare_drawing, report_files, table_files
     from steinerscale.reporting.folder import check_folder
-    from steinerscale.reporting.text.overview import Overview
-    from steinerscale.reporting.text.summary import summary_lines, written
+    from steinerscale.reporting.printed import summary_lines, written
 
     settings, folder = Options(clip=math.inf if clip is None else clip, **options), Path(out)
     tasks, teams, plugins = as_labels(tasks), as_labels(teams), plugin_list(plugins)
@@ -200,15 +199,15 @@ def report(
         log = _open(logs, plugins, all_cells, strict=settings.strict)
         progress = _analysis_progress()
         tables = analyze_log(log, settings, tasks, teams, progress, condition, item_lists=not tables_only, forks=forks)
-        overview = Overview.of(tables)
+        contents = Contents(tables)
         if tables_only:
-            files = table_files(overview)
+            files = table_files(contents)
         else:
             filters = {"tasks": tasks, "teams": teams, "condition": condition, "all cells": all_cells or None}
             reading = _reading_options(all_cells, settings.strict, plugins)
-            files = report_files(overview, lambda: read_report_inputs(log, tables, filters, reading), forks)
+            files = report_files(contents, lambda: read_report_inputs(log, tables, filters, reading), forks)
     paths = _publish(folder, files)
-    lines = [*summary_lines(overview, details=details), *written(overview, files, folder)]
+    lines = [*summary_lines(contents, details=details), *written(contents, files, folder)]
     return Report("\n".join(lines), tables, paths)
 
 
@@ -217,12 +216,10 @@ def figures(tables: "AnalyzedLog") -> "dict[str, Figure]":
     from steinerscale.analysis.analyzed_log import AnalyzedLog
     from steinerscale.reporting.contents import Contents
     from steinerscale.reporting.drawing import editable
-    from steinerscale.reporting.names import ShortNames
 
     if not isinstance(tables, AnalyzedLog):
         raise SteinerscaleError("`figures` takes what `analyze` returns, as in figures(analyze('logs')).")
-    contents = Contents(tables, ShortNames.of(tables, tables.settings))
-    return {chart.name: editable(chart) for chart in contents.charts()}
+    return {chart.name: editable(chart) for chart in Contents(tables).charts()}
 
 
 def forecast(
@@ -246,11 +243,10 @@ def forecast(
     With `out`, it writes them there, with a study file for each pilot that must grow.
     """
     from steinerscale.analysis.cell.task import Options
+    from steinerscale.analysis.next_pilot import next_pilot_lines, next_pilots
     from steinerscale.analysis.tables.forecast import Question, forecast_log
-    from steinerscale.reporting.csv_files import csv_bytes
-    from steinerscale.reporting.folder import check_folder
-    from steinerscale.reporting.next_pilot import next_pilot_lines, next_pilots
-    from steinerscale.reporting.text.forecast import forecast_lines
+    from steinerscale.reporting.folder import check_folder, csv_bytes
+    from steinerscale.reporting.printed import forecast_lines
 
     question = Question(n, tolerance, difference)
     options = Options(seed=seed, level=level, clip=math.inf if clip is None else clip, subset=subset)
@@ -276,8 +272,8 @@ def forecast(
 
 def describe_comparison(frame: "pd.DataFrame", level: float = 0.95, out: PathLike | None = None) -> Result:
     """The rows of `compare` as sentences. With `out`, they are also written to that CSV file."""
-    from steinerscale.reporting.csv_files import write_csv
-    from steinerscale.reporting.text.comparison import comparison_lines
+    from steinerscale.reporting.folder import write_csv
+    from steinerscale.reporting.printed import comparison_lines
 
     if out is not None:
         if kept := write_csv(frame, Path(out)):
@@ -304,7 +300,7 @@ def show(
     from steinerscale.analysis.transcripts.cases import Wanted, find_cases
     from steinerscale.analysis.transcripts.reading import read_transcripts
     from steinerscale.analysis.transcripts.rules import RULES
-    from steinerscale.reporting.text.transcript import transcript_lines
+    from steinerscale.reporting.printed import transcript_lines
 
     log = _open(logs, plugins, all_cells, strict=strict)
     rule = None if case in (None, "any") else str(case).replace("-", "_")

@@ -48,8 +48,3 @@ def describe_exit(status: int) -> str:
     if status < 0:
         return f"Its process was ended by {signal.Signals(-status).name}."
     return f"Its process exited with status {status}."
-
-
-def describe_error(error: BaseException) -> str:
-    """A library's error on one line of bounded length."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".rstrip(": ")

@@ -90,6 +90,7 @@ class LaterPrompts:
         self._template, self._item, self._role, self._briefing = template, item, role, briefing
         self._private = options.get("layout") == "private"
         by_agent = any("agent" in prompt.reads_seat for prompt in prompts)
+        # Members that are alike had the same round-1 prompt, so it can stand in the part that they share.
         self._alike = not by_agent and all(prompt.sources == prompts[0].sources for prompt in prompts)
         # Examples in each member's own wording would come before the replies, which could then not be shared.
         with_examples = role == "member" and (self._private or self._alike)
@@ -108,8 +109,8 @@ class LaterPrompts:
         self._team_part: str | None = None
 
     def messages(self, agent: int, shown: Shown, own: Quote | None = None) -> Messages:
-        """`own` is the speaker's last reply, where that is shown apart."""
-        if shown is not self._shown:
+        """One speaker's prompt. `own` is its last reply, where that is shown apart."""
+        if shown is not self._shown:  # Speakers that are shown the same come in a row, and share this work.
             self._shown, self._extra, self._team_part = shown, shown.for_template(), None
             self._numbers = {quote.agent: number for number, quote in enumerate(shown.listed, 1) if not quote.whose}
         lead = self._leads[agent % len(self._leads)]
@@ -129,6 +130,7 @@ class LaterPrompts:
         return self._briefing.seat(self._template, agent)._asdict()
 
     def _revision(self, agent: int, shown: Shown, own: Quote | None) -> Messages:
+        """A member's turns: the template's block `team`, which is rendered once for a view, and then `member`."""
         first, format = self._openings[agent % len(self._openings)]
         if self._team_part is None:
             for_team = {

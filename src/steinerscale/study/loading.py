@@ -62,7 +62,8 @@ def load_study(config: str | os.PathLike[str] | Mapping[str, Any], overrides: It
     name = document.get("name")
     # A `name` in an included file does not count: all the studies that include it would be taken for one.
     has_own_name = isinstance(name, Text) and (not name.source.is_file or name.source.name == str(path))
-    document = {"name": path.stem, **_with_absolute_paths(document, "")}
+    document = _with_absolute_paths(document, "")
+    document.setdefault("name", path.stem)
     load_plugins(plugin for plugin in as_list(document.get("plugins")) if isinstance(plugin, Text))
     study = _validated(Study, document, str(path))
     study._file = None if has_own_name or isinstance(config, Mapping) else path.resolve()

@@ -4,7 +4,9 @@ import math
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from steinerscale.spec_types import Name, Several, Spec
 
 MIN_MINUTES = 5
 """A job is told to stop up to two and a half minutes before its limit."""
@@ -12,16 +14,12 @@ MIN_MINUTES = 5
 _CLOCK = re.compile(r"(?:(\d{1,4})-)?(\d{1,7})(?::(\d\d?))?(?::(\d\d?))?", re.ASCII)
 _WITH_UNIT = re.compile(r"(\d{1,7}) ?(m|min|h|d)", re.ASCII)
 _SET_ELSEWHERE = {
-    name: fix
-    for names, fix in {
-        "partition account qos constraint time mem": "It has a key of its own under `slurm`.",
-        "gpus gpus-per-node gpus-per-task": "Set `slurm.gpus`.",
-        "cpus-per-task": "Set `slurm.cpus`.",
-        "array nodes ntasks ntasks-per-node": "Each job is one task on one node. Set `slurm.shards` for more jobs.",
-        "output error open-mode": "The option --jobs of `submit` says where the jobs' output goes.",
-        "signal requeue no-requeue wrap parsable wait test-only": "Submitting and requeueing depend on it.",
-    }.items()
-    for name in names.split()
+    "partition account qos constraint time mem": "It has a key of its own under `slurm`.",
+    "gpus gpus-per-node gpus-per-task": "Set `slurm.gpus`.",
+    "cpus-per-task": "Set `slurm.cpus`.",
+    "array nodes ntasks ntasks-per-node": "Each job is one task on one node. Set `slurm.shards` for more jobs.",
+    "output error open-mode": "The option --jobs of `submit` says where the jobs' output goes.",
+    "signal requeue no-requeue wrap parsable wait test-only": "Submitting and requeueing depend on it.",
 }
 
 
@@ -65,19 +63,19 @@ def _options(options: dict[str, str]) -> dict[str, str]:
     for name in named:
         if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
             raise ValueError(f"'{name}' is not the long name of an option of sbatch, such as mail-user")
-        if name in _SET_ELSEWHERE:
-            raise ValueError(f"'{name}' cannot be set here. {_SET_ELSEWHERE[name]}")
+        for names, fix in _SET_ELSEWHERE.items():
+            if name in names.split():
+                raise ValueError(f"'{name}' cannot be set here. {fix}")
     return named
 
 
-Line = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_one_line)]
+Line = Annotated[Name, AfterValidator(_one_line)]
 Gpus = Annotated[str, _matching(r"0|([\w.-]+:)?[1-9]\d{0,2}", "write the GPUs of each job as 2, a100:2 or 0")]
 Memory = Annotated[str, _matching(r"0|[1-9]\d{0,8}[MGT]B?", "write a whole number with its unit, such as 64G")]
+SbatchOptions = Annotated[dict[str, Line], BeforeValidator(lambda value: value or {}), AfterValidator(_options)]
 
 
-class SlurmSpec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class SlurmSpec(Spec):
     partition: Line | None = None
     """As in `sbatch`."""
     account: Line | None = None
@@ -98,9 +96,7 @@ class SlurmSpec(BaseModel):
     """Jobs in the array, up to 1,000. Each loads every model."""
     parallel: Annotated[int, Field(ge=1)] | None = None
     """The most jobs that run at once."""
-    setup: Annotated[
-        tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or ())
-    ] = ()
+    setup: Several[str] = ()
     """Shell commands that run first, as written. They are not logged."""
-    options: Annotated[dict[str, Line], BeforeValidator(lambda value: value or {}), AfterValidator(_options)] = {}
+    options: SbatchOptions = Field(default_factory=dict)
     """Other long options of `sbatch`, such as `{gres: "gpu:2", exclusive: true}`."""
