@@ -20,7 +20,7 @@ from pydantic.fields import FieldInfo
 from steinerscale.cli import app
 from steinerscale.engines.base import ENGINES
 from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec
-from steinerscale.scoring.spec import GraderSpec, ScorerSpec, VerifierSpec
+from steinerscale.scoring.base import GraderSpec, ScorerSpec, VerifierSpec
 from steinerscale.spec_types import ModelSpec, Spec
 from steinerscale.study.slurm import SlurmSpec
 from steinerscale.study.spec import Study

@@ -17,7 +17,7 @@ from support import ROOT, cli
 
 import steinerscale
 from steinerscale import SteinerscaleError
-from steinerscale.running.progress import ProgressDisplay
+from steinerscale.running.outcome import ProgressDisplay
 from steinerscale.terminal import aligned
 
 # The names in the manual of the first release.

@@ -92,13 +92,11 @@ def run(
     """
     from steinerscale.running.blocks import Shard
     from steinerscale.running.job import run_study
-    from steinerscale.running.outcome import closing_summary
     from steinerscale.study import load_study
 
-    study, logs = load_study(config, overrides), Path(out)
-    outcome = run_study(study, logs, Shard.parse(shard))
-    text = "\n".join(closing_summary(outcome, logs, simulated=study.engine.simulated))
-    return _ended(outcome, logs, text, check=check)
+    study = load_study(config, overrides)
+    outcome = run_study(study, Path(out), Shard.parse(shard))
+    return _run_result(outcome, Path(out), check=check, simulated=study.engine.simulated)
 
 
 def score(
@@ -119,7 +117,6 @@ def score(
     `check` is as in `run`.
     """
     from steinerscale.running.blocks import Shard
-    from steinerscale.running.outcome import scoring_summary
     from steinerscale.running.score_command import ScoreOptions, score_log
     from steinerscale.study.loading import load_options
 
@@ -127,10 +124,13 @@ def score(
     entries = [verifiers] if isinstance(verifiers, str | Mapping) else list(verifiers)
     options = load_options(ScoreOptions, {"grader": grader, "verifiers": entries, "max_cost": max_cost})
     outcome = score_log(Path(logs), options, list(tasks or ()), list(drop), Shard.parse(shard))
-    return _ended(outcome, Path(logs), "\n".join(scoring_summary(outcome, Path(logs))), check=check)
+    return _run_result(outcome, Path(logs), check=check)
 
 
-def _ended(outcome: "Outcome", logs: Path, text: str, *, check: bool) -> RunResult:
+def _run_result(outcome: "Outcome", logs: Path, *, check: bool, simulated: bool = False) -> RunResult:
+    from steinerscale.running.outcome import closing_summary
+
+    text = "\n".join(closing_summary(outcome, logs, simulated=simulated))
     if check and outcome.signal:
         note(text)
         signal.raise_signal(outcome.signal)

@@ -5,7 +5,7 @@ lists the further turns, as `TurnPlan`s, and decides which earlier replies each 
 `Message`s, and every reply becomes a row of the log, which is all that the analysis reads.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -132,47 +132,6 @@ class TurnPlan(NamedTuple):
     def step(self) -> int | None:
         """The number of the step that it asks. Round 1 answers the whole item, so step 1 is round 2."""
         return self.round - 1 if self.role in ("step", "guided") else None
-
-
-class Said(NamedTuple):
-    """A reply in one of the turns that another turn `reads`."""
-
-    text: str
-    """The reply without its hidden reasoning."""
-    answer: str | None
-    """None for a comment, and for a reply whose answer cannot be read."""
-
-
-class TurnState(NamedTuple):
-    """What a protocol knows when it decides who sees what."""
-
-    plan: TurnPlan
-    size: int
-    seed: int
-    """For any shuffling. The same turn has the same seed in every run."""
-    answers: Sequence[Sequence[str | None]]
-    """The members' answers in each earlier round, oldest first. Equal answers are equal strings; None is unparsed."""
-    written: Sequence[str | None] = ()
-    """The members' round-1 answers as they wrote them, for quoting."""
-    team_seed: int = 0
-    """Like `seed`, but the same in all of a team's turns."""
-    read: Sequence[Said] = ()
-    """The replies of the turns in `plan.reads`, turn by turn and speaker by speaker."""
-
-
-class View(NamedTuple):
-    """What one speaker is shown. Speakers that are given the same object share their prompt's prefix."""
-
-    agents: Sequence[int]
-    """The members whose last replies are listed, in order."""
-    own_apart: bool = False
-    """Whether the speaker's own last reply is shown apart from the list."""
-    answers_only: bool = False
-    """Whether the listed replies are cut down to their answers."""
-    variables: Mapping[str, Any] | None = None
-    """Further variables for the template. They are logged as JSON. The simulated engine answers with `assigned`."""
-    quoted: Sequence[int] | None = None
-    """The positions in `TurnState.read` of the replies that are shown. By default, all are."""
 
 
 ScorerRole = Literal["grader", "grouper", "verifier"]

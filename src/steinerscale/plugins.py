@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from steinerscale.analysis.interfaces import AGGREGATORS, ANALYSES, Aggregator, Analysis, TaskType, Words
 from steinerscale.core import Item, Question, SimulatedDraw, Step, TurnPlan
 from steinerscale.engines.base import ENGINES, Engine, EngineBackend, Failure, ModelSource, Reply, Request, Tokenizer
-from steinerscale.engines.guarded import SequentialEngine
 from steinerscale.engines.options import EngineOptions
+from steinerscale.engines.user_code import SequentialEngine
 from steinerscale.errors import CannotAggregate, PluginError, SteinerscaleError
 from steinerscale.grading import AnswerKind
-from steinerscale.grading.kinds.base import ANSWER_KINDS, Rubric
+from steinerscale.grading.kinds import ANSWER_KINDS, Rubric
 from steinerscale.grading.result import Form, Reading, Verdict
 from steinerscale.plugin_loading import load_plugins, unload_plugins
 from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, Said, TurnState, View

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steinerscale.grading import grade, visible_span
-from steinerscale.grading.extract.judge_pick import pick_pattern, read_pick
+from steinerscale.grading.judge_pick import pick_pattern, read_pick
 from steinerscale.protocols.quoting import Quote, cut_quote, read_seen
 from steinerscale.running.rows import answer_logprob
 

@@ -10,7 +10,7 @@ import steinerscale
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 
 HIDDEN_PROFILE = ROOT / "examples/hidden_profile/study.yaml"
 TEMPLATES = ROOT / "src/steinerscale/protocols/templates"

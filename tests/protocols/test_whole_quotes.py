@@ -13,7 +13,7 @@ import steinerscale
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 from steinerscale.running.job import run_study
 from steinerscale.study import load_study
 

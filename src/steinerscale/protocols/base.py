@@ -2,15 +2,12 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import model_validator
 
 from steinerscale.core import Role, TurnPlan
-from steinerscale.core import Said as Said
-from steinerscale.core import TurnState as TurnState
-from steinerscale.core import View as View
 from steinerscale.errors import suggest
 from steinerscale.registry import Registry
 from steinerscale.spec_types import ModelSpec, Name, QuoteTokens, Spec
@@ -19,6 +16,47 @@ _LOGGED_BESIDE_SETTINGS = {
     *("id", "identity", "imported", "kinds", "meaning", "members"),
     *("patterns", "plugin", "prompt", "source", "type", "whole_unless_answer_first"),
 }
+
+
+class Said(NamedTuple):
+    """A reply in one of the turns that another turn `reads`."""
+
+    text: str
+    """The reply without its hidden reasoning."""
+    answer: str | None
+    """None for a comment, and for a reply whose answer cannot be read."""
+
+
+class TurnState(NamedTuple):
+    """What a protocol knows when it decides who sees what."""
+
+    plan: TurnPlan
+    size: int
+    seed: int
+    """For any shuffling. The same turn has the same seed in every run."""
+    answers: Sequence[Sequence[str | None]]
+    """The members' answers in each earlier round, oldest first. Equal answers are equal strings; None is unparsed."""
+    written: Sequence[str | None] = ()
+    """The members' round-1 answers as they wrote them, for quoting."""
+    team_seed: int = 0
+    """Like `seed`, but the same in all of a team's turns."""
+    read: Sequence[Said] = ()
+    """The replies of the turns in `plan.reads`, turn by turn and speaker by speaker."""
+
+
+class View(NamedTuple):
+    """What one speaker is shown. Speakers that are given the same object share their prompt's prefix."""
+
+    agents: Sequence[int]
+    """The members whose last replies are listed, in order."""
+    own_apart: bool = False
+    """Whether the speaker's own last reply is shown apart from the list."""
+    answers_only: bool = False
+    """Whether the listed replies are cut down to their answers."""
+    variables: Mapping[str, Any] | None = None
+    """Further variables for the template. They are logged as JSON. The simulated engine answers with `assigned`."""
+    quoted: Sequence[int] | None = None
+    """The positions in `TurnState.read` of the replies that are shown. By default, all are."""
 
 
 class ProtocolSpec(Spec):

@@ -17,7 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from steinerscale.core import KINDS, OPENING, Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import Reader, kind_named
-from steinerscale.grading.kinds.base import ANSWER_KINDS
+from steinerscale.grading.kinds import ANSWER_KINDS
 from steinerscale.hashing import fingerprint
 from steinerscale.settings import ConditionSetting, TeamSetting, seat_variables
 

@@ -62,9 +62,6 @@ def cut_quote(
     return excerpt(response, ranges, more=bool(response[answer[1] : end].strip()), result=result)
 
 
-cut_to_budget = cut_quote  # SHIM
-
-
 def _before_word(response: str, earliest: int, cut: int) -> int:
     """Move a cut back out of a word or number: "1250" cut to "12" would be another number."""
     for position in range(cut, max(earliest, cut - 24) - 1, -1):

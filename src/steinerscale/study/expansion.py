@@ -69,7 +69,7 @@ class _Builder:
             teams.append(self._team(label, members))
         _check_distinct("teams", (team.setting for team in teams))
         protocols = self._protocols(teams)
-        chooser, graders = Chooser(study.verifiers, self._named_model, study.engine), study.graders
+        chooser, graders = Chooser(study.verifiers, self._named_model), study.graders
         scorers = {task.name: chooser.for_task(task.name, task.items, graders[task.name]) for task in self._tasks}
         if len(self._tasks) == len(graders):
             chooser.refuse_unused()

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, String
 from steinerscale.privacy import public_study
 from steinerscale.protocols.base import ProtocolSpec, read_protocol
 from steinerscale.protocols.built_in import Debate, Judge
-from steinerscale.scoring.spec import GraderSpec, VerifierSpec
+from steinerscale.scoring.base import GraderSpec, VerifierSpec
 from steinerscale.spec_types import (
     SHAPES_REPLIES,
     EngineSpec,

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.protocols.built_in import Judge as Judge
