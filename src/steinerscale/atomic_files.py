@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,7 +22,11 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(path)
-            _sync_folder(path.parent)
+        # Some network file systems cannot sync a folder. Their renames are synchronous anyway.
+        with suppress(OSError), ExitStack() as stack:
+            folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            os.fsync(folder)
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -37,13 +41,3 @@ def explained_write_errors(folder: Path) -> Iterator[None]:
             f"Cannot write to {folder}: {error.strerror or error}. What the log already holds is intact. "
             "Free some space or get write access, then run the same command again."
         ) from error
-
-
-def _sync_folder(folder: Path) -> None:
-    # Some network file systems cannot sync a folder; their renames are synchronous anyway.
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

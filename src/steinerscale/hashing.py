@@ -14,7 +14,7 @@ def text_hash(text: str) -> int:
 
 
 def text_hashes(texts: Sequence[str]) -> list[int]:
-    """The `text_hash` of each. It is quicker where they differ only near their ends."""
+    """The `text_hash` of each text. The beginning that they share is hashed only once."""
     beginning = texts[0] if texts else ""
     for text in texts:
         while not text.startswith(beginning):

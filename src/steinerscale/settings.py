@@ -6,7 +6,7 @@ is an attribute like the others. So an optional key of a study needs a field her
 An id may have several rows there, and each kind's prompts come from the first that lists it under `kinds`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -27,6 +27,9 @@ TemplateSources = dict[str, str]
 NO_LIMIT = 1_000_000
 """The most tokens that a study can allow a reply or a quote."""
 QuoteLimit = int | Literal["whole"]
+REPLY, QUOTE = "model_max_tokens", "model_peer_tokens"
+TokenLimits = dict[str, list[int]]
+"""Under `REPLY` and `QUOTE`: the tokens of each speaking model's replies, and of the quotes that it reads."""
 
 BILLING_FIELDS = (
     *("service_tier", "store", "metadata", "user", "safety_identifier", "usage", "cache_control"),
@@ -36,15 +39,14 @@ BILLING_FIELDS = (
 
 
 def seat_variables(sources: Iterable[str]) -> tuple[str, ...]:
-    """Those of `agent` and `team_size` that a template's files read. Its members are then no samples of one prompt."""
+    """Which of `agent` and `team_size` a template's files read. With either, members are no samples of one prompt."""
     names = ("agent", "team_size")
-    mentioning = [source for source in sources if any(name in source for name in names)]
-    if not mentioning:
-        return ()
-    from jinja2 import meta, sandbox
+    read: set[str] = set()
+    for source in sources:
+        if any(name in source for name in names):
+            from jinja2 import meta, sandbox
 
-    parse = sandbox.ImmutableSandboxedEnvironment().parse
-    read = {name for source in mentioning for name in meta.find_undeclared_variables(parse(source))}
+            read |= meta.find_undeclared_variables(sandbox.ImmutableSandboxedEnvironment().parse(source))
     return tuple(name for name in names if name in read)
 
 
@@ -107,7 +109,7 @@ class ModelRecord(_Record):
         return identity
 
     def served_name(self, label: str) -> str:
-        """What tells it from a model of the same id on another server. An address cannot: it changes between jobs."""
+        """The name that tells it from a model of its id on another server. An address changes between jobs."""
         return self.first_label or label.replace(f"@{(self.revision or '')[:12]}", "")
 
     @cached_property
@@ -115,9 +117,11 @@ class ModelRecord(_Record):
         """The sampling keys that it has in place of the study's."""
         return self.model_dump(include={"temperature", *NEUTRAL_SAMPLING}, exclude_none=True)
 
-    def quote_budget(self, allowed: QuoteLimit) -> int:
-        """The tokens that it reads of each quoted reply, where the protocol or the judge allows so many."""
+    def quote_limit(self, allowed: QuoteLimit) -> int:
+        """The tokens that the model reads of each quoted reply, where the protocol or the judge allows so many."""
         return min(NO_LIMIT if allowed == "whole" else allowed, self.peer_tokens or NO_LIMIT)
+
+    quote_budget = quote_limit  # type: ignore[pydantic-field]  # SHIM
 
 
 class MemberSetting(_Record):
@@ -155,6 +159,10 @@ class Setting(_Record):
         described = {key: value for key, value in self.definition.items() if key != "meaning"}
         return fingerprint([self.label, without_secrets(described)])
 
+    def with_limits(self, limits: TokenLimits) -> Self:
+        """A copy of a condition or a protocol that states these token limits outright, under a new id."""
+        return self.changed(id=fingerprint([self.id, limits]), **limits)
+
 
 class TeamSetting(Setting):
     type = "team"
@@ -172,7 +180,7 @@ class Example(BaseModel, frozen=True, defer_build=True):
     choices: tuple[str, ...] | None
     unit: str | None
     columns: str
-    """Those that templates read, as JSON."""
+    """The columns of its file that templates read, as JSON."""
     answer: str
     reason: str | None
     reply: str | None
@@ -199,7 +207,7 @@ class ConditionSetting(Setting):
     """The version of the enforced format."""
     template: TemplateSources | None = None
     model_max_tokens: list[int] | None = None
-    """Each member's budget, where it is stated outright: see `logs/token_limits.py`."""
+    """Each member's token limit, where it is stated outright: see `token_limits`."""
 
 
 class Meaning(BaseModel, frozen=True, defer_build=True):
@@ -241,7 +249,7 @@ class ProtocolSetting(Setting):
     template: TemplateSources | None = None
     model_max_tokens: list[int] | None = None
     model_peer_tokens: list[int] | None = None
-    """Each speaker's budgets, where they are stated outright."""
+    """Each speaker's token limits, where they are stated outright."""
     whole_unless_answer_first: bool = False
     """Whether its `peer_tokens` hold only for teams that answer first. The rows of the others are stored apart."""
 
@@ -319,11 +327,40 @@ class ScorerSetting(Setting):
         return self.model is None or self.simulated == team.simulated
 
 
+def parts_of(setting: Setting) -> Sequence[MemberSetting | Setting]:
+    """The parts of a setting that can name a model or a template: a team's members, or else the setting itself."""
+    return setting.members if isinstance(setting, TeamSetting) else [setting]
+
+
 def speakers(setting: Setting) -> list[tuple[str, ModelRecord]]:
     """The label and the record of each model that a setting names: a team's members, a judge or a scorer."""
-    parts = setting.members if isinstance(setting, TeamSetting) else [setting]
-    named = (each for each in parts if isinstance(each, MemberSetting | ProtocolSetting | ScorerSetting))
-    return [(each.model, each.source) for each in named if each.model and each.source]
+    parts = [part for part in parts_of(setting) if isinstance(part, MemberSetting | ProtocolSetting | ScorerSetting)]
+    return [(part.model, part.source) for part in parts if part.model and part.source]
+
+
+def token_limits(team: TeamSetting, condition: ConditionSetting, protocol: ProtocolSetting | None) -> TokenLimits:
+    """The token limits that each model really gets in round 1 or, given a protocol, in that protocol's turns.
+
+    A model's own `max_tokens` and `peer_tokens` belong to its team's definition, and the study's to a condition or a
+    protocol. Replies depend only on the limit that wins.
+    """
+    models = [model for _, model in speakers(team)]
+    shared = condition.max_tokens or 0
+    replies = condition.model_max_tokens or [model.max_tokens or shared for model in models]
+    if protocol is None:
+        return {REPLY: replies}
+    if protocol.model_peer_tokens is not None:
+        return protocol.model_dump(include={REPLY, QUOTE}, exclude_none=True)
+    if protocol.meaning.alone and protocol.private:
+        return {QUOTE: []}  # Nothing is cut.
+    limits = {}
+    readers = [] if protocol.is_judge else models
+    if protocol.has_judge:
+        judge = protocol.source
+        usual = (judge.max_tokens or shared) if judge else replies[0]
+        limits[REPLY] = [protocol.options["max_tokens"] or usual]
+        readers = [*readers, judge or models[0]]
+    return limits | {QUOTE: [model.quote_limit(protocol.options["peer_tokens"]) for model in readers]}
 
 
 class PlannedCell(BaseModel):
@@ -343,6 +380,14 @@ class PlannedCell(BaseModel):
     """The task types on whose items it asks for nothing."""
     listed_as: tuple[str, str | None] | None = None
     """The ids of the study's condition and protocol, where its rows are stored under others that mean the same."""
+
+    @property
+    def ids(self) -> CellIds:
+        return self.team_id, self.condition_id, self.protocol_id
+
+    @property
+    def listed_ids(self) -> tuple[str, str | None]:
+        return self.listed_as or (self.condition_id, self.protocol_id)
 
     @property
     def in_steps(self) -> bool:

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from steinerscale.errors import SteinerscaleError
-from steinerscale.logs.storage.files import conform, open_parquet, write_table
+from steinerscale.logs.store import conform, open_parquet, write_table
 
 
 def test_damage_that_parquet_does_not_notice_is_refused(tmp_path):

@@ -5,8 +5,9 @@ import random
 import pyarrow as pa
 import pytest
 
+from steinerscale.hashing import MASK
 from steinerscale.logs.history import winning_rows
-from steinerscale.logs.identity import MASK, turn_digest
+from steinerscale.logs.schema import turn_digest
 
 
 def competing_jobs(chance):

@@ -5,9 +5,9 @@ import pytest
 from studies import run, simulated
 
 from steinerscale import read_logs
+from steinerscale.logs import store, writing
 from steinerscale.logs.reading import Log
-from steinerscale.logs.storage import files, merging, writing
-from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.logs.store import REPLY_KEY
 from steinerscale.running import resuming
 
 LONG = {"engine": simulated(reply_tokens=2500), "max_tokens": 4000, "repeats": 3}
@@ -16,9 +16,8 @@ REPLY, LIMIT = 10_100, 50_000
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(files, "ROW_GROUP_BYTES", LIMIT)
-    monkeypatch.setattr(files, "_BATCH_BYTES", LIMIT // 2)
-    monkeypatch.setattr(merging, "ROW_GROUP_BYTES", LIMIT)
+    monkeypatch.setattr(store, "ROW_GROUP_BYTES", LIMIT)
+    monkeypatch.setattr(store, "_BATCH_BYTES", LIMIT // 2)
     monkeypatch.setattr(resuming, "_BYTES_AT_ONCE", LIMIT)
 
 
@@ -26,7 +25,7 @@ def as_one_row_group(logs):
     """As format 1 wrote them."""
     for path in logs.glob("generations/*/*.parquet"):
         table = pq.read_table(path).drop_columns("served_as")
-        with files.parquet_writer(path, table.schema) as writer:
+        with store.parquet_writer(path, table.schema) as writer:
             writer.write_table(table)
 
 
@@ -41,7 +40,7 @@ def test_row_groups_are_bounded_in_bytes_when_written_and_when_merged(tmp_path):
     run(tmp_path, rounds=2, **LONG)
     before = read_logs(tmp_path / "logs")
     as_one_row_group(tmp_path / "logs")
-    assert len(merging.merge(sorted(tmp_path.glob("logs/generations/*/*.parquet")))) == 1
+    assert len(writing.merge(sorted(tmp_path.glob("logs/generations/*/*.parquet")))) == 1
     assert largest_row_group(tmp_path / "logs") * REPLY <= 2 * LIMIT
     assert read_logs(tmp_path / "logs").equals(before)
 
@@ -74,7 +73,7 @@ def test_texts_are_found_in_a_large_row_group_even_while_it_is_merged_away(tmp_p
     rows = log.history(key, [*REPLY_KEY, "response"]).table.take([70, 3, 41, 0, 18, 55, 29])
     texts = log.generations.responses(key[1], rows)
     first = next(texts)
-    merging.merge(sorted(tmp_path.glob("logs/generations/*/*.parquet")))
+    writing.merge(sorted(tmp_path.glob("logs/generations/*/*.parquet")))
     assert sorted([first, *texts]) == list(enumerate(rows["response"].to_pylist()))
 
 

@@ -10,13 +10,13 @@ from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.core import KINDS
 from steinerscale.grading import answer_pattern
 from steinerscale.grading.extract.judge_pick import pick_pattern
-from steinerscale.logs.identity import fingerprint, text_hash
+from steinerscale.hashing import fingerprint, text_hash
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import FORMAT
 from steinerscale.plugins import unload_plugins
 from steinerscale.protocols.prompt_templates import built_in_templates, load_template
 from steinerscale.running.job import run_study
-from steinerscale.running.prepare.models import resolve_model
+from steinerscale.running.prepare.grid import resolve_model
 from steinerscale.study import load_study
 from steinerscale.study.spec import EngineSpec, ModelSpec
 

@@ -9,9 +9,12 @@ from support import steinerscale
 from steinerscale import SteinerscaleError, engines, read_logs
 from steinerscale.core import Item
 from steinerscale.logs.reading import Log
+from steinerscale.logs.reruns.recognising import refuse_other_dtype
 from steinerscale.logs.runs import read_runs
 from steinerscale.protocols.prompt_templates import load_template, reminder
+from steinerscale.running.blocks import Shard
 from steinerscale.running.prepare.grid import build_grid
+from steinerscale.running.prepare.listing import list_study
 from steinerscale.study import load_study
 
 
@@ -238,6 +241,42 @@ def test_engine_options_that_shape_replies_make_a_new_cell(team):
         team("a" * 40, engine={"name": "vllm", "options": each}).setting.id for each in [*options, {"max_num_seqs": 9}]
     ]
     assert len(set(ids)) == 4 and ids[0] == ids[-1]
+
+
+@pytest.fixture
+def job_in(tmp_path, monkeypatch):
+    """Records a job whose engine has loaded alpha in some dtype, and returns the id of its team."""
+    monkeypatch.setattr(engines, "pin", lambda *arguments: "a" * 40)
+
+    def job_in(loaded, *, checked=True, **options):
+        catalog, provenance = Log(tmp_path / "logs", must_exist=False).catalog, {"engine": "vllm", "dtype": loaded}
+        grid = build_grid(load_study(write_study(tmp_path, engine={"name": "vllm", "options": options})), catalog)
+        record = list_study(grid, catalog, Shard(), missing=0)
+        if checked:
+            refuse_other_dtype(catalog.root, grid.models[0].record, provenance)
+        record.engines["alpha"] = provenance
+        record.save(catalog.root)
+        return grid.teams[0].setting.id
+
+    return job_in
+
+
+def test_two_dtypes_never_share_a_cell(tmp_path, job_in):
+    first = job_in("float32")
+    assert job_in("float32", dtype="float32") == job_in("float32", dtype="float") == first
+    with pytest.raises(SteinerscaleError, match=r"loaded in bfloat16.*options: {dtype: float32}"):
+        job_in("bfloat16")
+    second = job_in("bfloat16", dtype="bfloat16")
+    assert second == job_in("bfloat16", dtype="bfloat16") != first
+    labels = Log(tmp_path / "logs", must_exist=False).settings
+    assert (labels[first].label, labels[second].label) == ("alpha (earlier without dtype)", "alpha")
+    assert job_in("float32") == first
+
+
+def test_a_log_that_an_earlier_release_ran_in_two_dtypes_resumes_in_either(job_in):
+    first = job_in("float32")
+    job_in("bfloat16", checked=False)
+    assert job_in("bfloat16") == job_in("bfloat16", dtype="bfloat16") == job_in("float32") == first
 
 
 def test_a_commit_is_pinned_at_the_first_run_and_a_real_team_keeps_its_name(tmp_path, team):

@@ -48,6 +48,11 @@ def current(folder):
     return read_logs(folder / "logs", current=True).fillna({"protocol": ""}).set_index(PLACE).sort_index()
 
 
+def left_out(folder):
+    """The replies that `analyze` warns are left out."""
+    return sum(counts["replaced"] for _, counts in Log(folder / "logs").left_out())
+
+
 @pytest.mark.parametrize("whose", ["study", "model"])
 def test_only_cut_replies_cost_anything_and_long_replies_are_as_common_as_ever(tmp_path, keys, whose, capsys):
     def limited(tokens):
@@ -61,7 +66,8 @@ def test_only_cut_replies_cost_anything_and_long_replies_are_as_common_as_ever(t
     planned = cli("plan", write_study(tmp_path, **keys, **limited(200)), "--out", tmp_path / "logs").output
     assert said in " ".join(planned.split())
     assert run(tmp_path, **keys, **limited(200)) == cut.sum()
-    assert said in capsys.readouterr().err
+    notes = capsys.readouterr().err
+    assert said in notes and "leave out" not in notes and left_out(tmp_path) == 0
     after = current(tmp_path)
     kept = ["response", "seed", "output_tokens", "answer"]
     assert after.loc[~cut, kept].equals(before.loc[~cut, kept]) and set(after["finish_reason"]) == {"stop"}
@@ -71,6 +77,7 @@ def test_only_cut_replies_cost_anything_and_long_replies_are_as_common_as_ever(t
     assert (after["answer"] == "1").mean() == pytest.approx(0.9**13, abs=0.04)
     assert run(tmp_path, **keys, **limited(200)) == run(tmp_path, **keys, **limited(12)) == 0
     assert current(tmp_path)["response"].equals(before["response"])
+    assert left_out(tmp_path) == (after["output_tokens"] > before["output_tokens"]).sum()
 
 
 def test_a_later_turn_is_reused_unless_a_reply_that_it_quotes_has_changed(tmp_path, keys):
@@ -83,6 +90,7 @@ def test_a_later_turn_is_reused_unless_a_reply_that_it_quotes_has_changed(tmp_pa
     kept = same_prompt & (before["finish_reason"] == "stop")
     assert generated == (~kept).sum() and after["response"][kept].equals(before["response"][kept])
     assert all(map(str.startswith, after["response"][same_prompt], before["response"][same_prompt]))
+    assert left_out(tmp_path) == (~same_prompt).sum()
     later = Counter(same_prompt[same_prompt.index.get_level_values("round") > 1])
     assert min(later[True], later[False]) > 20
     log = Log(tmp_path / "logs")
@@ -115,6 +123,7 @@ def test_where_replies_cannot_be_continued_all_are_generated_and_it_says_why_fir
     capsys.readouterr()
     assert run(tmp_path, **keys, max_tokens=200) == 24
     assert f"All are generated again, because {why}" in capsys.readouterr().err.partition("Starting")[0]
+    assert left_out(tmp_path) == 24
     (tmp_path / "fresh").mkdir()
     run(tmp_path / "fresh", **keys, max_tokens=200)
     assert current(tmp_path)["response"].equals(current(tmp_path / "fresh")["response"])

@@ -13,9 +13,9 @@ from support import cli, command_line
 
 import steinerscale
 from steinerscale import SteinerscaleError, analyze, read_logs
+from steinerscale.logs import writing
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import read_runs
-from steinerscale.logs.storage import merging
 
 SUMS = {f"q{n}": (f"What is {n} + {n}?", str(2 * n)) for n in range(4)}
 ONE_ROUND = {"team_sizes": [2], "rounds": 1}
@@ -59,8 +59,8 @@ def test_a_kill_loses_only_the_requests_in_flight(tmp_path, monkeypatch):
     with pytest.raises(SteinerscaleError, match=r"journal is damaged \(line 1"):
         read_logs(tmp_path / "logs")
     journal.write_bytes(lines)
-    monkeypatch.setattr(merging, "_JOURNAL_LEFT_AFTER_SECONDS", -1)
-    merging.tidy(journal.parent)
+    monkeypatch.setattr(writing, "_JOURNAL_LEFT_AFTER_SECONDS", -1)
+    writing.tidy(journal.parent)
     assert not journal.exists() and read_logs(tmp_path / "logs").equals(before)
 
 

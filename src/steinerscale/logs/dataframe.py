@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
-from steinerscale.logs.current_cells import reported
 from steinerscale.logs.reading import Log
+from steinerscale.logs.reruns.results import reported
 from steinerscale.logs.schema import GENERATIONS
 
 _ORDER = ["item", "condition", "team_size", "repeat", "round", "protocol", "agent"]
@@ -31,12 +31,13 @@ def read_logs(
     so are those that `analyze` leaves out: of cells that a later run replaced, and of items that were changed.
     """
     log = Log(path, states=reported(not current))
-    groups = list(log.groups())
+    groups = log.groups()
     scorers = (applied.setting for group in groups for applied in log.scorers(group))
     of_verifiers = sorted({f"score.{scorer.label}" for scorer in scorers if scorer.role == "verifier"})
     of_replies = [*GENERATIONS.names, *of_verifiers]
-    wanted = list(of_replies if columns is None else [columns] if isinstance(columns, str) else columns)
-    stored = [name for name in wanted if name in GENERATIONS.names]
+    if isinstance(columns, str):
+        columns = [columns]
+    wanted = list(of_replies if columns is None else columns)
     by_task: dict[str, pd.DataFrame] = {}
     if items or not set(wanted) <= set(of_replies):
         for task in dict.fromkeys(group.task for group in groups):
@@ -46,11 +47,14 @@ def read_logs(
     if unknown := [name for name in wanted if name not in of_replies and name not in of_items]:
         known = ", ".join([*of_replies, *of_items])
         raise SteinerscaleError(f"The log has no column '{unknown[0]}'. It has: {known}.")
-    wanted += [name for name in of_items if items and name not in wanted]
+    if items:
+        wanted += [name for name in of_items if name not in wanted]
+    read = {*_ORDER, "item_id", *(name for name in wanted if name in GENERATIONS.names)}
+    if not set(wanted).isdisjoint(of_verifiers):
+        read.add("answer")  # Scores come with grades.
     frames = []
     for group in groups:
-        read = [*stored, *_ORDER, "item_id", *(["answer"] if set(wanted) & set(of_verifiers) else [])]
-        found = log.read(group, list(dict.fromkeys(read)), superseded=not current)
+        found = log.read(group, list(read), superseded=not current)
         verifiers = (scored for scored in found.scores if scored.setting.role == "verifier")
         frame = found.frame.assign(**{f"score.{scored.setting.label}": scored.found["value"] for scored in verifiers})
         frame = frame.sort_values(_ORDER)

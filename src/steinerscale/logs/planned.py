@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steinerscale.logs.listings import LoggedItem, Request
+from steinerscale.logs.reruns.results import LoggedItem, Request
 from steinerscale.logs.runs import RunRecord
 from steinerscale.settings import PlannedCell
 
 PLACE_COLUMNS = ("item_id", "team_size", "round", "role", "repeat")
-"""Those that tell whether a turn was asked for."""
+"""The columns that tell whether a turn was asked for."""
 WHOLE_ONE_IN = 50
 """Under `replies: needed`, one item in this many keeps its replies whole, so that there are reasons to read."""
 _FEWEST_WITH_A_WHOLE_ITEM = 10

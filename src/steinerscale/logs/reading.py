@@ -16,21 +16,26 @@ from numpy.typing import NDArray
 from steinerscale.core import ONE_SPEAKER, Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.hashing import fingerprint
-from steinerscale.logs.catalog import Catalog, LoggedItem
-from steinerscale.logs.current_cells import CURRENT, CellKey, Cells, State
-from steinerscale.logs.current_grades import GRADE_KEY, CurrentGrades, drop_conclusions, to_frame
-from steinerscale.logs.history import HISTORY_COLUMNS, winning_rows
-from steinerscale.logs.identity import steps_digest
+from steinerscale.logs.catalog import Catalog
+from steinerscale.logs.history import GRADE_KEY, HISTORY_COLUMNS, CurrentGrades, to_frame, winning_rows
 from steinerscale.logs.planned import PLACE_COLUMNS, speakers_asked
-from steinerscale.logs.schema import GENERATIONS, GRADE_COLUMNS, GRADES
-from steinerscale.logs.scores import CASE_COLUMNS, PICK_COLUMNS, Applied, Scored, Scores, applied_scorers, apply_grades
-from steinerscale.logs.storage.store import REPLY_KEY, GroupKey, Store
-from steinerscale.served_model import different_models
+from steinerscale.logs.reruns.results import CURRENT, Applied, CellKey, Cells, LoggedItem, State
+from steinerscale.logs.schema import GENERATIONS, GRADE_COLUMNS, GRADES, steps_digest
+from steinerscale.logs.scores import (
+    CASE_COLUMNS,
+    PICK_COLUMNS,
+    JobsByModel,
+    Scored,
+    Scores,
+    apply_grades,
+    refuse_two_models,
+)
+from steinerscale.logs.store import REPLY_KEY, GroupKey, Store
 from steinerscale.settings import ProtocolSetting, Setting, TeamSetting, speakers
 
 _CELL_IDS = ("condition_id", "protocol_id")
-_ANY_NUMBER = 2**31
 _LABELLED_BY = {"item": "item_id", "team": "team_id", "condition": "condition_id", "protocol": "protocol_id"}
+_EVERY_AGENT = 2**31
 
 
 @dataclass(frozen=True)
@@ -52,20 +57,9 @@ class Group:
 class History(NamedTuple):
     table: pa.Table
     duplicates: int
+    """The rows that were left out because an earlier row has their identity."""
     orphans: int
-
-
-class _Owned(NamedTuple):
-    """The rows that a task's runs have asked of a team, or that were imported for it."""
-
-    history: History
-    cells: list[CellKey]
-    cell: NDArray[np.intp]
-    """Each row's position in `cells`."""
-    counts: NDArray[np.bool_]
-    """Whether each row is among those that its cell is now about."""
-    superseded: NDArray[np.bool_]
-    """Whether it is not, only because its item has left the cell."""
+    """The later rounds' rows that were left out because they answered replies that were left out."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +70,7 @@ class Rows:
     Short texts are categoricals with sorted categories. Token counts are floats where some are missing.
     """
     duplicates: int
-    """Rows left out because an earlier row has their identity."""
     orphans: int
-    """Later-round rows left out because they answered replies that were left out."""
     superseded: int
     """Rows of items that were changed or removed afterwards. They are left out unless asked for."""
     scores: Sequence[Scored]
@@ -102,16 +94,14 @@ class Log:
 
         With `strict`, `read` gives a reply as unparsed if its answer was found in an unmarked conclusion.
         """
-        self._strict = strict
-        self.root = Path(path)
-        self._states = states
+        self.root, self._strict = Path(path), strict
         if self.root.is_file():
             raise SteinerscaleError(f"{self.root} is a file. Name the log's folder, such as logs/.")
         self.catalog = Catalog(self.root, states)
         self.generations = self.catalog.generations
         self.grades = Store(self.root / "grades", GRADES)
         self.scores = Scores(self.catalog)
-        self._counts: dict[GroupKey, Counter[CellKey]] = {}
+        self._rows_by_cell: dict[GroupKey, dict[CellKey, int]] = {}
         self._of_one_model: set[GroupKey] = set()
         if must_exist and not self.generations.groups:
             cause = "holds no generations" if self.root.is_dir() else "does not exist"
@@ -125,20 +115,25 @@ class Log:
 
     @property
     def settings(self) -> dict[str, Setting]:
-        """Every team, condition and protocol by id, under labels that no two share."""
         return self.cells.settings
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether any protocol works in steps. If none does, the columns about steps need not be read."""
+        return any(isinstance(setting, ProtocolSetting) and setting.in_steps for setting in self.catalog.declared)
+
     def is_private(self, task: str) -> bool:
-        """Whether the task's questions and replies stay out of reports."""
         return self.cells.is_private(task)
+
+    def scorers(self, group: Group) -> list[Applied]:
+        return self.cells.scorers(group.task, group.team)
+
+    def shows(self, cell: CellKey) -> bool:
+        return self.cells.state(cell) in self.catalog.states
 
     def questions_left_out(self, task: str) -> int:
         """How many of the task's rows its study names in `leave_out`."""
-        studies = self.cells.tasks[task].members if task in self.cells.tasks else []
-        return max((study.listing.left_out for study in studies), default=0)
-
-    def scorers(self, group: Group) -> list[Applied]:
-        return applied_scorers(self.cells, group.task, group.team)
+        return max((study.listing.left_out for study in self.cells.tasks[task].members), default=0)
 
     def grader(self, task: str) -> int:
         """The version of the grader whose results are read for a task: the newest that has graded all of it."""
@@ -152,6 +147,10 @@ class Log:
     def unfinished_regrade(self, task: str) -> Path:
         """A file that exists while a task passes to a newer grader, and holds the version to read until then."""
         return self.root / "grades" / f".unfinished-{fingerprint(task)}"
+
+    def lacking_grades(self, group: Group, frame: pd.DataFrame, grader: int) -> pd.DataFrame:
+        """The rows that `grader` has not graded against their item's current reference."""
+        return CurrentGrades(self.grades, group.team.id, self.catalog.items(group.task), grader).lacking(frame)
 
     def groups(self) -> list[Group]:
         """The groups that have rows in this view. Raises if the log has rows but all are hidden or replaced."""
@@ -168,31 +167,41 @@ class Log:
         """As `groups`, but there may be none."""
         return [
             group
-            for group in self._listed_groups()
-            if self.cells.is_plain(*group.key) or any(map(self.shows, self.rows_by_cell(group.key)))
+            for group in self._groups_in_any_state()
+            if self.cells.has_only_current_rows(*group.key) or any(map(self.shows, self.rows_by_cell(group.key)))
         ]
 
-    def _listed_groups(self) -> list[Group]:
-        if self.cells.undescribed:
-            raise self.catalog.incomplete(f"those of the job {self.cells.undescribed[0]}")
+    def _groups_in_any_state(self) -> list[Group]:
+        catalog = self.catalog
+        for latest in {run.study_id: run for run in catalog.runs if run.id not in catalog.hidden.listings}.values():
+            if not catalog.describes(latest):
+                raise catalog.incomplete(f"those of the job {latest.id}")
         groups = [
             Group(task, self._known(self.cells.teams, team_id))
             for task, team_id in self.cells.groups
-            if self.generations.has_rows(team_id, self.catalog.items(task).keys())
+            if self.generations.has_rows(team_id, catalog.items(task).keys())
         ]
         return sorted(groups, key=lambda group: (group.task, group.team.label))
 
-    def shows(self, cell: CellKey) -> bool:
-        return self.cells.state(cell) in self._states
+    def rows_by_cell(self, key: GroupKey) -> dict[CellKey, int]:
+        """How many rows each of a group's cells has, whatever its state. Those with none are absent."""
+        if key not in self._rows_by_cell:
+            history, cells = self._asked_rows(key, ())
+            counts = np.bincount(history.table["cell"].to_numpy()).tolist()
+            self._rows_by_cell[key] = {cell: rows for cell, rows in zip(cells, counts, strict=False) if rows}
+        return self._rows_by_cell[key]
 
     def left_out(self) -> Iterator[tuple[Group, Counter[State]]]:
-        """The groups that have replaced or hidden rows which this view leaves out, and how many."""
+        """The groups that have replaced or hidden replies which this view leaves out, and how many."""
         counts: dict[GroupKey, Counter[State]] = defaultdict(Counter)
-        for group in self._listed_groups():
-            if not self.cells.is_plain(*group.key):
+        groups = self._groups_in_any_state()
+        for group in groups:
+            if not self.cells.has_only_current_rows(*group.key):
                 for cell, rows in self.rows_by_cell(group.key).items():
                     if not self.shows(cell):
                         counts[group.key][self.cells.state(cell)] += rows
+            if group.key in counts and counts[group.key]["replaced"]:
+                counts[group.key]["replaced"] -= self._carried_on(group, groups)
         hidden = {run.id: run for run in self.catalog.runs if run.id in self.catalog.hidden.runs}
         for team_id in {cell.team_id for run in hidden.values() for cell in run.cells} & self.cells.teams.keys():
             for row in _distinct(self.generations.read(team_id, ["task", "run"])):
@@ -200,54 +209,61 @@ class Log:
                     task = self.cells.task_names.get((hidden[row["run"]].study_id, row["task"]), row["task"])
                     counts[task, team_id]["hidden"] += row["count_all"]
         for task, team_id in sorted(counts, key=lambda key: (key[0], self.settings[key[1]].label)):
-            yield Group(task, self.cells.teams[team_id]), counts[task, team_id]
+            yield Group(task, self.cells.teams[team_id]), +counts[task, team_id]
+
+    def _carried_on(self, group: Group, groups: Sequence[Group]) -> int:
+        """How many of a group's replaced replies a current cell has kept or continued under a higher `max_tokens`.
+
+        There it has the same seed and prompt, and is no shorter. A model's own limit makes that another team's cell.
+        """
+        same = ["seed", "prompt_hash"]
+
+        def replies(group: Group, state: State) -> pd.DataFrame:
+            (table, _, _), cells = self._asked_rows(group.key, [*same, "output_tokens"])
+            in_state = np.array([self.cells.state(cell) == state for cell in cells], bool)[table["cell"].to_numpy()]
+            return table.select([*same, "output_tokens"]).filter(in_state).drop_null().to_pandas()
+
+        def models(group: Group) -> list[str]:
+            return [model.id for _, model in speakers(group.team)]
+
+        alike = (other for other in groups if other.task == group.task and models(other) == models(group))
+        current = pd.concat(replies(other, "current") for other in alike).drop_duplicates(same)
+        pairs = replies(group, "replaced").merge(current, on=same, suffixes=("", "_now"))
+        return int((pairs["output_tokens"] <= pairs["output_tokens_now"]).sum())
 
     def refuse_left_out(self, tasks: Collection[str], teams: Collection[str]) -> None:
         """Raise an error that says why, if one of these tasks or teams has replies but none in this view."""
-        groups = [group for group in self.groups() if not tasks or group.task in tasks]
-        lacking = {*tasks} - {group.task for group in groups}, {*teams} - {group.team.label for group in groups}
-        for group, counts in self.left_out() if any(lacking) else ():
-            if group.task in lacking[0]:
-                what = f"task '{group.task}'"
-            elif group.team.label in lacking[1] and (not tasks or group.task in tasks):
-                what = f"team '{group.team.label}'"
-            else:
-                continue
-            raise SteinerscaleError(
-                f"The {what} is hidden. `steinerscale unhide {self.root}` lists what can be brought back."
-                if counts["hidden"]
-                else f"The {what} was replaced when its study was run with other settings. `--all` includes it."
-            )
 
-    def rows_by_cell(self, key: GroupKey) -> Counter[CellKey]:
-        """How many rows each of a group's cells has, whatever its state."""
-        if key not in self._counts:
-            owned = self._owned(key, ())
-            self._counts[key] = +Counter(dict(zip(owned.cells, np.bincount(owned.cell).tolist(), strict=False)))
-        return self._counts[key]
+        def names(group: Group) -> list[tuple[str, str]]:
+            return [("task", group.task), ("team", group.team.label)] if not tasks or group.task in tasks else []
 
-    def _without_hidden_runs(self, table: pa.Table) -> pa.Table:
-        hidden = self.catalog.hidden.runs
+        lacking = {*(("task", task) for task in tasks), *(("team", team) for team in teams)}
+        if lacking := lacking.difference(*map(names, self.groups())):
+            for group, counts in self.left_out():
+                for kind, name in sorted(lacking.intersection(names(group))):
+                    raise SteinerscaleError(
+                        f"The {kind} '{name}' is hidden. `steinerscale unhide {self.root}` lists what can come back."
+                        if counts["hidden"]
+                        else f"The {kind} '{name}' was replaced by a later run of its study. `--all` includes it."
+                    )
+
+    def _visible(self, team_id: str, columns: Sequence[str], items: Collection[int] | None) -> pa.Table:
+        """A team's rows as they were written, without those of hidden runs."""
+        if hidden := self.catalog.hidden.runs:
+            columns = [*columns, "run"]
+        table = self.generations.read(team_id, list(dict.fromkeys(columns)), items)
         return table.filter(~pc.field("run").isin(list(hidden))) if hidden else table
-
-    @property
-    def has_steps(self) -> bool:
-        """Whether any protocol works in steps. If none does, the columns about steps need not be read."""
-        return any(isinstance(setting, ProtocolSetting) and setting.in_steps for setting in self.catalog.declared)
 
     def stored(self, team_id: str, columns: Sequence[str], items: Mapping[int, Item]) -> History:
         """A team's rows on these items, without duplicates, as they were written and whichever study asked for them."""
         needed = [*columns, *HISTORY_COLUMNS, "item_id", "donor"]
-        if self.catalog.hidden.runs:
-            needed.append("run")
         if self.has_steps:
             needed.append("steps_digest")
-        needed = list(dict.fromkeys(needed))
-        table = _without_edited_steps(self._without_hidden_runs(self.generations.read(team_id, needed, items)), items)
+        table = _without_edited_steps(self._visible(team_id, needed, items), items)
         own = len(table)
         # A row that borrowed another item's replies stands or falls with them.
         if donors := set(table["donor"].drop_null().unique().to_pylist()).difference(items):
-            table = pa.concat_tables([table, self._without_hidden_runs(self.generations.read(team_id, needed, donors))])
+            table = pa.concat_tables([table, self._visible(team_id, needed, donors)])
         rows, duplicates, orphans = winning_rows(table)
         if duplicates:
             # Copies of one row, as from a journal or a merge of files that was cut short, are no repeated work.
@@ -258,85 +274,80 @@ class Log:
 
     def history(self, key: GroupKey, columns: Sequence[str], items: Collection[int] | None = None) -> History:
         """A group's rows in every state, as they were written, for all items or for some by `item_id`."""
-        table, duplicates, orphans = self._owned(key, columns, items).history
-        return History(table.select(list(dict.fromkeys(columns))), duplicates, orphans)
+        history, _ = self._asked_rows(key, columns, items)
+        return history._replace(table=history.table.select(list(dict.fromkeys(columns))))
 
-    def _owned(self, key: GroupKey, columns: Sequence[str], items: Collection[int] | None = None) -> _Owned:
+    def _asked_rows(
+        self, key: GroupKey, columns: Sequence[str], items: Collection[int] | None = None
+    ) -> tuple[History, list[CellKey]]:
+        """The rows that a task's runs have ever asked of a team, or that were imported for it, and their cells.
+
+        Three columns are added: the position of each row's `cell`, whether it `counts` among those that its cell is
+        now about, and whether it does not only because its item is `superseded`.
+        """
         task, team_id = key
-        logged = self._items(task, items or ())
+        logged = self._items(task, items)
         wanted = {id: logged[id].item for id in (logged if items is None else items)}
         history = self.stored(team_id, [*columns, *_CELL_IDS, *PLACE_COLUMNS, "turn", "agent"], wanted)
-        table, agents = history.table, history.table["agent"].to_numpy()
+        table = history.table
         # The rows of a turn differ only in their agent, so each turn is looked at once.
         begins = np.diff(table["turn"].to_numpy(), prepend=-1) != 0
-        starts, turn_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
-        turns = table.select([*_CELL_IDS, *PLACE_COLUMNS]).take(starts)
-        cell_of_turn, cells = _cells_of(key, turns)
-        places = {name: turns[name].cast(GENERATIONS.field(name).type).to_numpy() for name in PLACE_COLUMNS}
-        imported = self.cells.tasks[task].imported_teams.get(team_id) if task in self.cells.tasks else None
-        # How many of each turn's agents count, were asked for by a request that stands, and were ever asked for.
-        counted, standing, ever = np.zeros((3, len(turns)), np.int64)
-        for position, own in pd.Series(cell_of_turn).groupby(cell_of_turn).indices.items():
-            requests, place = self.cells.asked(cells[position]), {name: places[name][own] for name in places}
-            if imported and not requests:
-                known = self.settings.keys() >= set(filter(None, cells[position][2:]))
-                ever[own] = counted[own] = np.isin(place["item_id"], list(imported.items)) * _ANY_NUMBER * known
-                continue
-            counted[own] = speakers_asked(((ask.cell, ask.items) for ask in requests if ask.stands), place)
-            earlier = [ask for ask in requests if not (ask.stands and ask.asked <= ask.items)]
-            standing[own] = speakers_asked(((ask.cell, ask.asked) for ask in earlier if ask.stands), place)
-            ever[own] = np.maximum(counted[own], speakers_asked(((ask.cell, ask.asked) for ask in earlier), place))
-        keep = agents < ever[turn_of_row]
-        if items is not None:
-            keep |= ~np.isin(places["item_id"], list(self.catalog.items(task)))[turn_of_row]
+        turns = table.select([*_CELL_IDS, *PLACE_COLUMNS]).filter(begins).to_pandas()
+        # For each turn: its cell, and how many of its agents count, did on their item of the day, and were ever asked.
+        cell_of_turn, counted, standing, ever = np.zeros((4, len(turns)), np.int64)
+        cells: list[CellKey] = []
+        for (condition_id, protocol_id), own in turns.groupby(list(_CELL_IDS), observed=True, dropna=False):
+            cell = CellKey(task, team_id, condition_id, None if pd.isna(protocol_id) else protocol_id)
+            cell_of_turn[own.index] = len(cells)
+            cells.append(cell)
+            counted[own.index], standing[own.index], ever[own.index] = self._agents_asked(cell, own)
+        if items is not None:  # A row that was asked for may be on another task's item, as a donor's is.
+            ever[~turns["item_id"].isin(self.catalog.items(task))] = _EVERY_AGENT
+        agents, turn_of_row = table["agent"].to_numpy(), np.cumsum(begins) - 1
         counts = agents < counted[turn_of_row]
-        superseded = ~counts & (agents < standing[turn_of_row])
-        if not keep.all():
-            history = history._replace(table=table.filter(keep))
-        return _Owned(history, cells, cell_of_turn[turn_of_row][keep], counts[keep], superseded[keep])
+        table = table.append_column("cell", [cell_of_turn[turn_of_row]]).append_column("counts", [counts])
+        table = table.append_column("superseded", [~counts & (agents < standing[turn_of_row])])
+        return history._replace(table=_filtered(table, agents < ever[turn_of_row])), cells
 
-    def with_responses(self, team_id: str, rows: pa.Table) -> pa.Table:
-        """Rows that have the columns `REPLY_KEY`, with their `response` added."""
-        texts = dict(self.generations.responses(team_id, rows))
-        column = GENERATIONS.field("response")
-        return rows.append_column(column, pa.array([texts[row] for row in range(len(rows))], column.type))
+    def _agents_asked(self, cell: CellKey, turns: pd.DataFrame) -> tuple[NDArray[np.int64], ...]:
+        places = {name: turns[name].to_numpy() for name in PLACE_COLUMNS}
+        requests, imported = self.cells.asked.get(cell, []), self.cells.imported(*cell.group)
+        if imported and not requests and self.settings.keys() >= set(filter(None, cell[2:])):
+            return (np.where(np.isin(places["item_id"], list(imported.items)), _EVERY_AGENT, 0),) * 3
+        counted = speakers_asked(((request.cell, request.items) for request in requests if request.stands), places)
+        earlier = [request for request in requests if not (request.stands and request.asked <= request.items)]
+        standing = speakers_asked(((request.cell, request.asked) for request in earlier if request.stands), places)
+        ever = speakers_asked(((request.cell, request.asked) for request in earlier), places)
+        return counted, standing, np.maximum(counted, ever)
 
-    def served_as(
-        self, team: TeamSetting, items: Collection[int] | None = None
-    ) -> dict[int | str, dict[str, set[str]]]:
+    def served_as(self, team: TeamSetting, items: Collection[int] | None = None) -> dict[int | str, JobsByModel]:
         """What servers said that the team's models were, with the jobs that were told so.
 
         It is by speaker: a member's position, or the id of a protocol that has a model of its own.
         """
         protocols = self.cells.protocols
-        served: dict[int | str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         models = [model for setting in (team, *protocols.values()) for _, model in speakers(setting)]
         if not any(model.engine or model.plugin for model in models):
             return {}
-        rows = self.generations.read(team.id, ["served_as", "role", "protocol_id", "agent", "run"], items)
-        for row in _distinct(self._without_hidden_runs(rows).filter(pc.field("served_as").is_valid())):
+        rows = self._visible(team.id, ["served_as", "role", "protocol_id", "agent", "run"], items)
+        served: dict[int | str, JobsByModel] = defaultdict(lambda: defaultdict(set))
+        for row in _distinct(rows.filter(pc.field("served_as").is_valid())):
             protocol = protocols.get(row["protocol_id"])
-            if row["protocol_id"] and not protocol:
-                continue  # A job that started since has declared it.
-            apart = protocol and protocol.source and row["role"] in ONE_SPEAKER
-            served[row["protocol_id"] if apart else row["agent"] % len(team.members)][row["served_as"]].add(row["run"])
+            if protocol and protocol.source and row["role"] in ONE_SPEAKER:
+                served[protocol.id][row["served_as"]].add(row["run"])
+            elif protocol or not row["protocol_id"]:  # Or else a job that started since has declared it.
+                served[row["agent"] % len(team.members)][row["served_as"]].add(row["run"])
         return served
 
-    def mixed_models(self, task: str, team: TeamSetting, items: Collection[int], *studies: Any) -> str | None:
-        """An error's text if different models have written one speaker's replies to these items.
+    def refuse_mixed_models(self, task: str, team: TeamSetting, items: Collection[int], *studies: Any) -> None:
+        """Raise if different models have written one speaker's replies to these items.
 
         The logged studies, and any further `studies`, may say that two names are one model.
         """
+        studies += tuple(record.study for record in self.cells.records)
         for speaker, jobs in self.served_as(team, items).items():
-            if names := different_models(jobs, [*studies, *(record.study for record in self.cells.records)]):
-                own = team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
-                sources = " and ".join(f"'{name}' (job {', '.join(sorted(jobs[name]))})" for name in names)
-                return (
-                    f"The replies of {own.model} on {task} come from different models: {sources}. Take out the wrong "
-                    f"one's with `steinerscale hide {self.root} --job ID`, and run the study again. If they are one "
-                    "model, run it again with either name in the engine option `also_served_as`."
-                )
-        return None
+            own = team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
+            refuse_two_models(f"The replies of {own.model} on {task}", jobs, studies, self.root)
 
     def read(
         self,
@@ -354,46 +365,29 @@ class Log:
         `superseded` it gives the rows that results have left behind too. `scorers` replace the group's own.
         """
         if not superseded and group.key not in self._of_one_model:
-            if mixed := self.mixed_models(group.task, group.team, self.catalog.items(group.task)):
-                raise SteinerscaleError(mixed)
+            self.refuse_mixed_models(group.task, group.team, self.catalog.items(group.task))
             self._of_one_model.add(group.key)
-        graded = [name for name in columns if name in GRADE_COLUMNS]
-        stored = [_LABELLED_BY.get(name, name) for name in columns]
+        is_graded = not set(columns).isdisjoint(GRADE_COLUMNS)
         if scorers is None:
-            scorers = self.scorers(group) if graded else ()
+            scorers = self.scorers(group) if is_graded else ()
+        needed = {"item_id", *(_LABELLED_BY.get(name, name) for name in columns)}
+        if "model" in columns:
+            needed |= {"protocol_id", "agent", "role"}
         if scorers:
-            stored += [*CASE_COLUMNS, *PICK_COLUMNS]
-        if graded:
-            stored += [*GRADE_KEY, "grader", "grader_digest", "reference"]
+            needed |= {*CASE_COLUMNS, *PICK_COLUMNS}
+        if is_graded:
+            needed |= {*GRADE_KEY, "grader", "grader_digest", "reference"}
             if self._strict:
-                stored.append("found_by")
+                needed.add("found_by")
             if self.has_steps:
-                stored.append("step")
-        if where:
-            stored = [name for name in (*stored, *where, *REPLY_KEY) if name != "response"]
-        owned = self._owned(group.key, stored, items)
-        table, duplicates, orphans = owned.history
-        shown = np.array(list(map(self.shows, owned.cells)), bool)[owned.cell]
-        # Among the rows that results have left behind, an old grade is no error.
-        current = np.array([self.cells.state(cell) == "current" for cell in owned.cells], bool)[owned.cell]
-        needs_grade = owned.counts & current if superseded else owned.counts
-        table = self._as_shown(table, owned).append_column("needs_grade", pa.array(needs_grade))
-        if not (keep := shown if superseded else shown & owned.counts).all():
-            table = table.filter(keep)
-        left_behind = int((shown & owned.superseded).sum())
-        del owned
-        for name, value in (where or {}).items():
-            table = table.filter(pc.field(name) == value)
-        if where and "response" in columns:
-            table = self.with_responses(group.team.id, table)
-        used = {*stored, "response", "item_id", *(["protocol_id", "agent", "role"] if "model" in columns else [])}
-        frame = to_frame(table.select([name for name in table.column_names if name in used]))
-        needs_grade = table["needs_grade"].to_numpy()
+                needed.add("step")
+        (table, duplicates, orphans), left_behind = self._shown_rows(group, needed, items, where or {}, superseded)
+        frame, needs_grade = to_frame(table.select(list(needed))), table["needs_grade"].to_numpy()
         del table
-        logged = self._items(group.task, items or ())
-        if graded:
-            grades = CurrentGrades(self.grades, group.team.id, logged, self.grader(group.task))
-            if missing := grades.apply(frame, needs_grade):
+        logged = self._items(group.task, items)
+        if is_graded:
+            stale = CurrentGrades(self.grades, group.team.id, logged, self.grader(group.task)).apply(frame)
+            if missing := (stale & needs_grade).sum():
                 raise SteinerscaleError(
                     f"{missing:,} replies of {group.team.label} on {group.task} were graded by an older grader than "
                     "the rest of the task, against another reference, or by a plugin that failed or has changed. "
@@ -401,37 +395,55 @@ class Log:
                 )
         scores = self.scores.of_rows(group.task, logged, frame, scorers) if scorers else []
         ungraded = apply_grades(frame, scores)
-        if graded and self._strict:
-            drop_conclusions(frame)
-        for name in set(columns) & set(_LABELLED_BY):
+        if is_graded and self._strict:
+            _drop_conclusions(frame)
+        return Rows(self._labelled(frame, columns, group, logged), duplicates, orphans, left_behind, scores, ungraded)
+
+    def _shown_rows(
+        self, group: Group, columns: set[str], items: Collection[int] | None, where: Mapping[str, Any], superseded: bool
+    ) -> tuple[History, int]:
+        """The rows for `read`, under the ids that they are shown as, and how many are of superseded items."""
+        stored = {*columns, *where, *REPLY_KEY} - {"response"} if where else columns
+        (table, duplicates, orphans), cells = self._asked_rows(group.key, list(stored), items)
+        cell, counts = table["cell"].to_numpy(), table["counts"].to_numpy()
+        shown_as = list(map(self.cells.shown_as, cells))
+        if shown_as != [key[2:] for key in cells]:
+            for name, ids in zip(_CELL_IDS, zip(*shown_as, strict=True), strict=True):
+                column = pa.array(ids, pa.string()).dictionary_encode().take(cell)
+                table = table.drop_columns(name).append_column(name, column)
+        keep = np.array(list(map(self.shows, cells)), bool)[cell]
+        left_behind = int((keep & table["superseded"].to_numpy()).sum())
+        if superseded:  # Among the rows that results have left behind, an old grade is no error.
+            counts = counts & np.array([self.cells.state(key) == "current" for key in cells], bool)[cell]
+        else:
+            keep &= counts
+        table = _filtered(table.append_column("needs_grade", [counts]), keep)
+        for name, value in where.items():
+            table = table.filter(pc.field(name) == value)
+        if "response" in columns - stored:
+            texts, response = dict(self.generations.responses(group.team.id, table)), GENERATIONS.field("response")
+            table = table.append_column(response, pa.array([texts[row] for row in range(len(table))], response.type))
+        return History(table, duplicates, orphans), left_behind
+
+    def _labelled(
+        self, frame: pd.DataFrame, columns: Sequence[str], group: Group, logged: Mapping[int, LoggedItem]
+    ) -> pd.DataFrame:
+        """Those columns of a frame, with today's names and labels in place of those that the rows were written with."""
+        for name in _LABELLED_BY.keys() & columns:
             codes, ids = pd.factorize(frame[_LABELLED_BY[name]])
-            known: Mapping[Any, Any] = logged if name == "item" else self.settings
-            labels = pd.Index([self._known(known, id).label for id in ids], dtype=str)
-            frame[name] = pd.Categorical.from_codes(codes, labels)
+            labels = [self._known(logged if name == "item" else self.settings, id).label for id in ids]
+            frame[name] = pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str))
         if "task" in columns:
             frame["task"] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), pd.Index([group.task], dtype=str))
         if "model" in columns and not group.team.imported:
             frame["model"] = _model_labels(frame, group.team, self.cells.protocols)
         frame = frame[list(columns)]
-        return Rows(frame.assign(**_sorted_categories(frame)), duplicates, orphans, left_behind, scores, ungraded)
+        return frame.assign(**{name: _with_sorted_categories(frame[name]) for name in frame.select_dtypes("category")})
 
-    def _as_shown(self, table: pa.Table, owned: _Owned) -> pa.Table:
-        """The rows with their condition and protocol ids replaced by `Cells.shown_as`."""
-        shown = list(map(self.cells.shown_as, owned.cells))
-        if shown != [cell[2:] for cell in owned.cells]:
-            for name, ids in zip(_CELL_IDS, zip(*shown, strict=True), strict=True):
-                column = pa.array(ids, pa.string()).dictionary_encode().take(owned.cell)
-                table = table.set_column(table.column_names.index(name), name, column)
-        return table
-
-    def lacking_grades(self, group: Group, frame: pd.DataFrame, grader: int) -> pd.DataFrame:
-        """The rows that `grader` has not graded against their item's current reference."""
-        return CurrentGrades(self.grades, group.team.id, self.catalog.items(group.task), grader).lacking(frame)
-
-    def _items(self, task: str, asked: Collection[int]) -> dict[int, LoggedItem]:
+    def _items(self, task: str, asked: Collection[int] | None) -> dict[int, LoggedItem]:
         """The task's items, and any others that are asked for: a row may have borrowed from another task's."""
         logged = self.catalog.items(task)
-        others = {key: self.catalog.any_version(key, task) for key in asked if key not in logged}
+        others = {key: self.catalog.any_version(key, task) for key in asked or () if key not in logged}
         return logged | {key: LoggedItem(item, item.id, True) for key, item in others.items()} if others else logged
 
     def _known(self, declared: Mapping[Any, Any], key: Any) -> Any:
@@ -444,6 +456,10 @@ def open_with_runs(path: str | os.PathLike[str]) -> Log:
     """Open a log that has replies or, so far, only records of runs."""
     log = Log(path, must_exist=False)
     return log if log.catalog.runs else Log(path)
+
+
+def _filtered(table: pa.Table, keep: NDArray[np.bool_]) -> pa.Table:
+    return table if keep.all() else table.filter(keep)  # Filtering copies every column.
 
 
 def _distinct(table: pa.Table) -> list[dict[str, Any]]:
@@ -465,24 +481,24 @@ def _without_edited_steps(table: pa.Table, items: Mapping[int, Item]) -> pa.Tabl
     return table.filter(digest.is_null() | digest.isin(pa.array(current, pa.int64())))
 
 
-def _cells_of(key: GroupKey, table: pa.Table) -> tuple[NDArray[np.intp], list[CellKey]]:
-    """Each row's position in a list of the group's distinct cells, and that list."""
-    conditions, protocols = (table[name].to_pandas().array for name in _CELL_IDS)
-    width = len(protocols.categories) + 1
-    positions, codes = pd.factorize(conditions.codes.astype(np.int64) * width + protocols.codes + 1)
-    protocol_ids = [None, *protocols.categories]
-    cells = [CellKey(*key, conditions.categories[code // width], protocol_ids[code % width]) for code in codes]
-    return positions, cells
+def _drop_conclusions(frame: pd.DataFrame) -> None:
+    """For strict grading: mark as unparsed, in place, each reply whose answer had no marker but a conclusion."""
+    concluded = (frame["found_by"] == "conclusion").to_numpy()
+    for name in {"answer", "log10", "error"} & set(frame.columns):
+        frame[name] = frame[name].mask(concluded)
+    if "correct" in frame:
+        frame["correct"] &= ~concluded
+    if "unparsed_reason" in frame:
+        reasons = frame["unparsed_reason"].astype(object).mask(concluded, "no answer marker")
+        frame["unparsed_reason"] = pd.Categorical(reasons)
 
 
-def _sorted_categories(frame: pd.DataFrame) -> dict[str, pd.Series]:
-    """Each categorical column with only the categories in use, sorted, so that the order of files has no effect."""
-    result = {}
-    for name in frame.select_dtypes("category"):
-        column = frame[name].cat
-        used = np.bincount(column.codes.to_numpy().astype(np.intp) + 1, minlength=len(column.categories) + 1)
-        result[name] = column.set_categories(column.categories[used[1:] > 0].sort_values())
-    return result
+def _with_sorted_categories(column: pd.Series) -> pd.Series:
+    """The column with only the categories in use, sorted, so that the order of files has no effect."""
+    categories = column.cat.categories
+    # `remove_unused_categories` would sort the rows to find them.
+    uses = np.bincount(column.cat.codes.to_numpy().astype(np.intp) + 1, minlength=len(categories) + 1)
+    return column.cat.set_categories(categories[uses[1:] > 0].sort_values())
 
 
 def _model_labels(frame: pd.DataFrame, team: TeamSetting, settings: Mapping[str, ProtocolSetting]) -> pd.Categorical:

@@ -15,7 +15,8 @@ from pydantic import BaseModel, ValidationError
 
 from steinerscale.atomic_files import atomic_file
 from steinerscale.errors import SteinerscaleError
-from steinerscale.logs import identity, upgrade
+from steinerscale.logs import upgrade
+from steinerscale.logs.schema import now
 from steinerscale.prices import Price
 from steinerscale.settings import PlannedCell, ScorerSetting, TaskListing
 
@@ -56,7 +57,7 @@ class RunRecord(BaseModel):
     items: dict[str, list[int]]
     """The `item_id`s that it asks for in each task, whatever the shard."""
     donors: dict[str, list[int]] = {}
-    """Those past `limit` that get round 1 only, for others to borrow."""
+    """The `item_id`s past `limit` that get round 1 only, for others to borrow."""
     cells: list[PlannedCell]
     scorings: list[Scoring] = []
     """Only in a record of `steinerscale score`, which lists no tasks or cells."""
@@ -72,7 +73,7 @@ class RunRecord(BaseModel):
     state: Literal["submitted", "running", "finished", "stopped", "failed"] = "running"
     """`submitted` is the record of `steinerscale submit` itself. A killed job stays `running`."""
     workers: int = 0
-    """How many were last started."""
+    """How many workers it last started."""
     generations: int = 0
     output_tokens: int = 0
     busy_seconds: dict[str, float] = {}
@@ -106,13 +107,14 @@ class RunRecord(BaseModel):
         return {*ids, *self.settings}
 
     def asks_the_same(self, other: "RunRecord") -> bool:
-        compared = ("study_id", "settings", "cells", "items", "donors")
-        return all(getattr(self, name) == getattr(other, name) for name in compared) and self._listed == other._listed
+        """Whether two jobs list the same for one study, as its shards do, or a job that resumes."""
 
-    @property
-    def _listed(self) -> list[tuple[object, ...]]:
-        tasks = [(task.versions, task.limit, task.digest, task.private, task.left_out) for task in self.tasks.values()]
-        return [*tasks, *((scorer.id, scorer.label) for scorer in self.scorers)]
+        def asked(record: RunRecord) -> tuple[object, ...]:
+            tasks = [(own.versions, own.limit, own.digest, own.private, own.left_out) for own in record.tasks.values()]
+            scorers = [(scorer.id, scorer.label) for scorer in record.scorers]
+            return record.study_id, record.settings, record.cells, record.items, record.donors, tasks, scorers
+
+        return asked(self) == asked(other)
 
     def is_due(self) -> bool:
         """Whether a running job should save it again."""
@@ -209,7 +211,7 @@ class Hidden:
 
     def add(self, root: Path, change: Hiding) -> None:
         # After every earlier change, even one from a machine whose clock is ahead.
-        change.time = max([identity.now(), *(earlier.time + 1 for earlier in self.changes)])
+        change.time = max([now(), *(earlier.time + 1 for earlier in self.changes)])
         _save(change, root / "hidden" / f"{change.time}-{uuid.uuid4().hex[:8]}.json")
 
 

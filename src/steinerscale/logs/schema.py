@@ -1,8 +1,17 @@
-"""The log's tables. `docs/reference/log.md` describes the columns that users read, and this file the others."""
+"""The log's format: its tables, and the hashes that name their items, turns and replies.
 
+`docs/reference/log.md` describes the columns that users read, and this file the others.
+"""
+
+import json
+import time
+from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import pyarrow as pa
+
+from steinerscale.core import Item
+from steinerscale.hashing import MASK, fingerprint, text_hash
 
 FORMAT = 3
 
@@ -13,7 +22,7 @@ COMMENT = "comment"
 """The `reader` of a critic's or a reviewer's reply, which gives no answer and is not unparsed."""
 
 STOPPED_EARLY = "needed"
-"""The `finish_reason` of a reply that was stopped by design, where nothing in its study read further."""
+"""The `finish_reason` of a reply that was stopped once it had all that the grader and its peers read."""
 
 COUNTED_IN_SEEN = {"quotes": r":\d+-\d+", "cut_quotes": r":\d+-\d+\+"}
 """Columns that count a pattern in `seen`, which is too large to read for that. A file that lacks them gets them so."""
@@ -26,9 +35,8 @@ REQUIRED_COLUMNS = frozenset(
         *("run", "started", "simulated", "kind", "question", "type", "id", "label", "definition", "declared", "format"),
     )
 )
-"""In whichever table has them. Any other column reads as null from a file that lacks it, so adding one needs no
-new format."""
-
+"""A file that lacks one of these, of those that its table has, is damaged. Any other column reads as null from a file
+that lacks it, so adding one needs no new format."""
 
 Int16 = Annotated[int, "int16"]
 Int32 = Annotated[int, "int32"]
@@ -114,11 +122,11 @@ class Row(NamedTuple):
     changed_mind: bool | None = None
     credit: float | None = None
     grader_digest: str | None = None
-    """Of the plugin that graded it, or `failed`. The grade is current if this is its item's."""
+    """The digest of the plugin that graded it, or `failed`. The grade is current if this is its item's."""
     reasoning_tokens: Int32 | None = None
     served_as: str | None = None
     answer_tokens: Int32 | None = None
-    """Those up to the end of an opening answer's line, or else all of `output_tokens`."""
+    """The tokens up to the end of an opening answer's line, or else all of `output_tokens`."""
     quotable_tokens: Int32 | None = None
     quotable_words: Int32 | None = None
     """For a stopped reply: the longest quote that it can serve, in its model's tokens and in words for any other."""
@@ -135,7 +143,7 @@ class Row(NamedTuple):
     passed: Int32 | None = None
     """A step's number, and the agent whose answer to the step before it was shown."""
     steps_digest: int | None = None
-    """Of the sub-questions and references in its prompt. The row counts only while the item has those."""
+    """A hash of the sub-questions and references in its prompt. The row counts only while the item has those."""
     persona: str | None = None
     quotes: Int32 = 0
     cut_quotes: Int32 = 0
@@ -192,3 +200,39 @@ other columns) and `steps` are JSON."""
 SETTINGS = pa.schema(
     [*((name, pa.string()) for name in ("type", "id", "label", "definition")), ("declared", _TIME), _FORMAT]
 )
+
+
+def item_id(task: str, item: Item) -> int:
+    """The id of a question that the log meets for the first time. It keeps it under any later name or reference."""
+    return text_hash(json.dumps([task, item.id, *item.content]))
+
+
+def task_digest(source: str, subsets: Iterable[str], subjects: Iterable[str] | None) -> str:
+    """The fingerprint of a task, from the fingerprint of all the items of its `source`, and from its filters."""
+    return fingerprint([source, sorted(subsets), sorted(subjects or ())])
+
+
+def turn_id(item: int, team: str, condition: str, protocol: str | None, size: int, repeat: int, round: int) -> int:
+    """The id of one round of one team on one item. Adding the agent's number gives the id of a generation."""
+    return text_hash(f"{item}/{team}/{condition}/{protocol}/{size}/{repeat}/{round}")
+
+
+def steps_digest(item_id: int, item: Item, role: str, step: int) -> int:
+    """A hash of the steps that a step's prompt shows. A reply to it counts for as long as this is unchanged."""
+    shown = [earlier.reference for earlier in item.steps[: step - 1]] if role == "guided" else None
+    return text_hash(json.dumps([item_id, [asked.question for asked in item.steps[:step]], shown]))
+
+
+def seed(turn: int, agent: int) -> int:
+    # Hashed again, because engines derive further seeds from neighbouring numbers.
+    return text_hash(f"{turn}/{agent}")
+
+
+def turn_digest(turn: int, reply_hashes: Iterable[int]) -> int:
+    """A hash, never 0, of a turn's replies in the order of their agents. `history.py` computes the same over arrays."""
+    return (turn + sum(reply * (2 * agent + 1) for agent, reply in enumerate(reply_hashes))) & MASK or 1
+
+
+def now() -> int:
+    """The time as the log stores it, in microseconds."""
+    return time.time_ns() // 1000

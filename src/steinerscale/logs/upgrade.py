@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from steinerscale.core import Origin
-from steinerscale.logs import identity
-from steinerscale.logs.schema import ITEMS
-from steinerscale.logs.storage.files import read_declared
+from steinerscale.logs.schema import ITEMS, task_digest
+from steinerscale.logs.store import read_declared
 from steinerscale.privacy import private_texts, public_study, redact
 from steinerscale.settings import Meaning, ProtocolSetting, Setting, TaskListing, TeamSetting
 
@@ -51,9 +50,8 @@ def setting(stored: Setting) -> Setting:
     label = stored.label.removesuffix(f"~{stored.id[-6:]}")
     if isinstance(stored, TeamSetting) and stored.simulated and label == f"{stored.members[0].model} (simulated)":
         label = stored.members[0].model
-    if isinstance(stored, ProtocolSetting):
-        return with_meaning(stored.changed(label=label))
-    return stored if label == stored.label else stored.changed(label=label)
+    renamed = stored.changed(label=label)
+    return with_meaning(renamed) if isinstance(renamed, ProtocolSetting) else renamed
 
 
 def with_meaning(protocol: ProtocolSetting) -> ProtocolSetting:
@@ -137,7 +135,7 @@ def add_listings(root: Path, runs: Sequence["RunRecord"], items: Sequence[_Keys]
         cells = {f"{cell.team_id}/{cell.condition_id}" for cell in record.cells}
         for (task, asked), entry in zip(record.items.items(), record.study["tasks"], strict=True):
             subsets = [entry["subset"]] if isinstance(entry.get("subset"), str) else entry.get("subset") or ()
-            filters = identity.task_digest("", subsets, entry.get("subjects"))
+            filters = task_digest("", subsets, entry.get("subjects"))
             # The study's earlier runs tell what lies past this one's limit.
             earlier = listed_before[record.study_id, task, filters]
             earlier[:] = dict.fromkeys([*asked, *earlier, *record.donors.get(task, ())])
@@ -149,7 +147,7 @@ def add_listings(root: Path, runs: Sequence["RunRecord"], items: Sequence[_Keys]
                 name=base_name(task),
                 versions=[row["version"] for row in kept],
                 limit=min(filter(None, [entry.get("limit"), record.study.get("limit")]), default=None),
-                digest=origin and identity.task_digest(origin["digest"], subsets, entry.get("subjects")),
+                digest=origin and task_digest(origin["digest"], subsets, entry.get("subjects")),
                 rank=int(task.removeprefix(base_name(task))[1:] or 1),
                 private=entry.get("private", False),
                 donors=_format_1_donors(record, task)
@@ -175,8 +173,9 @@ def _mark_queued(runs: Sequence["RunRecord"]) -> None:
 
 def _format_1_donors(record: "RunRecord", task: str) -> dict[int, int]:
     """Format 1 did not store donors. In blocks of ten, each item had the one before, and the first had the second."""
-    protocols = record.study["protocol"] if record.study.get("rounds", 1) > 1 else ()
-    if not (is_known_by_name_alone(record) and any(protocol["name"] == "placebo" for protocol in protocols)):
+    revises = is_known_by_name_alone(record) and record.study.get("rounds", 1) > 1
+    if not (revises and any(protocol["name"] == "placebo" for protocol in record.study["protocol"])):
         return {}
     keys = [*record.items[task], *record.donors.get(task, ())]
-    return {key: keys[at + 1 if at % 10 == 0 and at + 1 < len(keys) else at - 1] for at, key in enumerate(keys)}
+    donors = {key: keys[position - 1] for position, key in enumerate(keys)}
+    return donors | dict(zip(keys[::10], keys[1::10], strict=False))

@@ -13,7 +13,7 @@ from mock_server import completion, mock_server  # noqa: E402
 
 import steinerscale  # noqa: E402
 from steinerscale import api  # noqa: E402
-from steinerscale.logs.storage import journal, writing  # noqa: E402
+from steinerscale.logs import store, writing  # noqa: E402
 
 NOT_COMPARED = ["run", "started", "finished", "response"]
 
@@ -47,7 +47,7 @@ def write(folder):
             "engine": {"name": "server", "options": {"base_url": base_url}},
         }
         steinerscale.run(served, log)
-        with patch.object(journal.Journal, "remove"), patch.object(writing.LogWriter, "_flush"):
+        with patch.object(store.Journal, "remove"), patch.object(writing.LogWriter, "_keep_writing"):
             steinerscale.run(served, log, overrides=["repeats=2"])
 
     (folder / "theirs.csv").write_text("item,reference,response\neggs,19,FINAL: 19\neggs,19,FINAL: 24\n")

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 
-from steinerscale.logs.storage import merging, writing
+from steinerscale.logs import writing
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_study
 from steinerscale.study import load_study
@@ -33,7 +33,7 @@ def start(study, logs, shard="0/1", die_at=None):
 
 
 def _run(study, logs, shard, die_at):
-    writing.FLUSH_SECONDS, writing._MERGE_FILES, merging.MIN_FILES_TO_MERGE = 0.02, 3, 4
+    writing.FLUSH_SECONDS, writing.MIN_FILES_TO_MERGE = 0.02, 2
     if die_at:
         fatal, thread, left = die_at
 

@@ -19,8 +19,8 @@ from support import command_line, require, steinerscale
 
 from steinerscale import read_logs
 from steinerscale.errors import SteinerscaleError
+from steinerscale.logs import writing
 from steinerscale.logs.schema import FORMAT, Row
-from steinerscale.logs.storage import merging, writing
 from steinerscale.regrading import regrade
 from steinerscale.running.status import read_status
 
@@ -150,7 +150,7 @@ def test_a_run_names_a_damaged_file_and_a_merge_leaves_it_alone(tmp_path):
     paths = generation_files(tmp_path / "logs")
     paths[0].write_bytes(in_a_page(paths[0]))
     with pytest.raises(SteinerscaleError, match=f"{paths[0].name} is damaged"):
-        merging.merge(paths)
+        writing.merge(paths)
     assert sorted(paths[0].parent.iterdir()) == paths
     paths[0].write_bytes(b"PAR1")
     with pytest.raises(SteinerscaleError, match=f"{paths[0].name} is damaged"):
@@ -186,8 +186,8 @@ def test_a_slow_merge_does_not_hold_up_writing(tmp_path, monkeypatch):
     table = pq.read_table(generation_files(tmp_path / "logs")[0])
     rows, released = [Row(**row) for row in table.to_pylist()], threading.Event()
     monkeypatch.setattr(writing, "FLUSH_SECONDS", 0.01)
-    monkeypatch.setattr(writing, "_MERGE_FILES", 2)
-    monkeypatch.setattr(writing, "merge", lambda paths: released.wait() and merging.merge(paths))
+    monkeypatch.setattr(writing, "MIN_FILES_TO_MERGE", 1)
+    monkeypatch.setattr(writing, "merge", lambda paths, merge=writing.merge: released.wait() and merge(paths))
     with writing.LogWriter(tmp_path / "copy") as writer:
         try:
             for count, row in enumerate(rows, 1):

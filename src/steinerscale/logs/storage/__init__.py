@@ -1,1 +1,1 @@
-"""Parquet files that many jobs write, merge and read at once."""
+"""SHIM"""

@@ -3,7 +3,7 @@
 import platform
 import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from shlex import quote
@@ -11,13 +11,14 @@ from shlex import quote
 from steinerscale import __version__
 from steinerscale.grading import GRADER_VERSION
 from steinerscale.logs.catalog import Catalog
-from steinerscale.logs.current_cells import CellKey, Cells
 from steinerscale.logs.reading import Log
+from steinerscale.logs.reruns.recognising import is_gone, path_from_log
+from steinerscale.logs.reruns.results import CellKey, Cells
 from steinerscale.logs.runs import RunRecord, time_after
 from steinerscale.regrading import update_grades
 from steinerscale.running.blocks import Shard, Slot, blocks_of
 from steinerscale.running.outcome import Tally
-from steinerscale.running.prepare.matching import earlier_task, is_gone, lists_the_same, path_from_log
+from steinerscale.running.prepare.grid import earlier_task, lists_the_same
 from steinerscale.settings import TaskListing
 from steinerscale.study.grid import Grid
 from steinerscale.tasks import Task
@@ -52,7 +53,7 @@ def list_study(grid: Grid, catalog: Catalog, shard: Shard, *, missing: int, queu
         updated=time.time(),
     )
     if not queued:
-        before, after = Cells(catalog, catalog.runs), Cells(catalog, [*catalog.runs, record])
+        before, after = catalog.cells, Cells(catalog, [*catalog.runs, record])
         if _rank_behind_those_left(record, before, after):
             after = Cells(catalog, [*catalog.runs, record])
         for remark in _remarks(grid, catalog, record, before, after, missing):
@@ -70,14 +71,11 @@ def grade_for(record: RunRecord, log: Log, *, adding: bool) -> None:
 def is_news(record: RunRecord, catalog: Catalog) -> bool:
     """Whether a record says anything that its study's last does not, so that even an idle job must save it."""
     last = next((run for run in reversed(catalog.runs) if run.study_id == record.study_id and not run.queued), None)
-    if (
-        last is None
-        or last.id in catalog.hidden.listings
-        or any(done.time > last.started for done in catalog.regradings)
-        or (record.scorers and any(run.scorings and run.started > last.started for run in catalog.runs))
-    ):
+    if last is None or last.id in catalog.hidden.listings or not record.asks_the_same(last):
         return True
-    return not record.asks_the_same(last) or (record.study, record.study_file) != (last.study, last.study_file)
+    regraded = any(done.time > last.started for done in catalog.regradings)
+    rescored = bool(record.scorers) and any(run.scorings and run.started > last.started for run in catalog.runs)
+    return regraded or rescored or (record.study, record.study_file) != (last.study, last.study_file)
 
 
 def new_id() -> str:
@@ -152,7 +150,9 @@ def _remarks(
     for key in before.planned():
         if (name := renamed.get(key.task)) and catalog.generations.has_rows(key.team_id, catalog.items(key.task)):
             changes[key._replace(task=name)] = before.state(key), after.state(key._replace(task=name))
-    if replaced := [key for key, change in changes.items() if change == ("current", "replaced")]:
+    # What becomes of the cells under a lower `max_tokens` is said apart, since their replies may go on.
+    shorter = {ids for team in grid.teams for cells in team.shorter.values() for ids in cells}
+    if replaced := [key for key in changes if changes[key] == ("current", "replaced") and key[1:] not in shorter]:
         yield (
             f"{study}: its settings have changed, so results now leave out {_in_words(after, replaced)}. Nothing is "
             f"deleted: `steinerscale analyze {root} --all` has them too. To keep both, list both in the study, or "
@@ -165,9 +165,9 @@ def _remarks(
             f"{study}: it lists cells of {', '.join(hidden)} that are hidden. They are neither generated nor reported, "
             f"until `steinerscale unhide {root}` brings them back."
         )
-    cells = {(cell.team_id, cell.condition_id) for cell in record.cells}
+    cells = {cell.ids[:2] for cell in record.cells}
     hidden_runs = [run for run in catalog.runs if run.id in catalog.hidden.runs and run.generations]
-    if missing and any((cell.team_id, cell.condition_id) in cells for run in hidden_runs for cell in run.cells):
+    if missing and any(cell.ids[:2] in cells for run in hidden_runs for cell in run.cells):
         yield (
             f"{study}: some of its replies came from a hidden run, and count as missing. To use them instead of "
             f"generating others, see `steinerscale unhide {root}`."
@@ -208,21 +208,15 @@ def _task_remarks(grid: Grid, task: Task, catalog: Catalog, record: RunRecord, a
             )
 
 
-def _in_words(cells: Cells, keys: Collection[CellKey]) -> str:
+def _in_words(cells: Cells, keys: Sequence[CellKey]) -> str:
     """The cells in a few words: by their teams or their conditions, where the whole of those has changed."""
-    state = cells.state(next(iter(keys)))
-    kept_teams = {key.group for key in cells.planned() if cells.state(key) != state}
-    rounds_1 = {key[:3] for key in keys if key.protocol_id is None}
-    names = {}
-    for key in keys:
-        condition, protocol = cells.shown_as(key)
-        if key[:3] not in rounds_1 and protocol:
-            setting = cells.settings[protocol]
-        elif key.group in kept_teams:
-            setting = cells.settings[condition]
-        else:
-            setting = cells.settings[key.team_id]
-        names[f"the {setting.type} '{setting.label}'"] = setting.type == "protocol"
-    listed = sorted(names, key=names.__getitem__)
-    more = [f"{len(listed) - _MOST_NAMED} more"] if len(listed) > _MOST_NAMED else []
-    return " and ".join([", ".join(listed[:_MOST_NAMED]), *more])
+    state = cells.state(keys[0])
+    unchanged = {part for key in cells.planned() if cells.state(key) != state for part in (key.group, key[:3])}
+    names: dict[str, None] = {}
+    for key in sorted(keys, key=lambda key: key[:3] in unchanged):
+        condition_id, protocol_id = cells.shown_as(key)
+        id = condition_id if key.group in unchanged else key.team_id
+        setting = cells.settings[protocol_id if protocol_id and key[:3] in unchanged else id]
+        names[f"the {setting.type} '{setting.label}'"] = None
+    named, more = ", ".join(list(names)[:_MOST_NAMED]), len(names) - _MOST_NAMED
+    return f"{named} and {more} more" if more > 0 else named
