@@ -35,8 +35,11 @@ import pandas as pd
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import read_cells
 from steinerscale.analysis.cell.replies import Stage
-from steinerscale.analysis.cell.task import Options, Task
+from steinerscale.analysis.cell.task import AnalyzedTask, Options
 from steinerscale.analysis.interfaces import ANALYSES
+from steinerscale.analysis.table_builder import TableBuilder
+from steinerscale.analysis.tables.costs import add_token_costs
+from steinerscale.analysis.task_ways import TaskWays
 from steinerscale.logs.reading import Log
 from steinerscale.stats.bootstrap import RunningMean
 from steinerscale.stats.intervals import intervals
@@ -63,17 +66,17 @@ def populations(items):
         yield name, "estimate", clip, [Estimates(bias, noise, unparsed=0.03) for bias in biases]
 
 
-class Recorder:
-    """Stands in for the analysis's sheet, and keeps the statistics of the smallest and largest teams."""
+class Recorder(TableBuilder):
+    """Stands in for the builder of the tables, and keeps the statistics of the smallest and largest teams."""
 
     def __init__(self):
         self.statistics = {}
 
-    def add(self, table, cell, figures, note=None, **keys):
+    def add(self, table, cell, metrics, note=None, **keys):
         ends = keys.get("n") in (None, 10) or (keys["n"] == 1 and table.name in ("prediction", "team_differences"))
         if ends and keys.get("n_from", 1) <= 2 and table.name not in ("clipping", "health"):
             shown = [f"{key}={keys[key]}" for key in table.keys if key in keys and keys[key] and key != "spent"]
-            for metric, figure in figures.items():
+            for metric, figure in metrics.items():
                 if isinstance(figure, stats.Statistic) and not metric.endswith(SKIPPED):
                     self.statistics[cell.team.label, " ".join([table.name, *shown]), metric] = figure
 
@@ -88,14 +91,14 @@ def build(kind, clip, pair, items):
         written.study(pair[0], "A", sizes=SIZES, repeats=3, rounds=2, protocols=("debate", "self"), seed=4)
         written.study(pair[1], "B", sizes=SIZES, repeats=3, seed=5)
         log = Log(folder)
-        task = Task(log, "task", Options(draws=100, clip=clip, max_n=10))
+        task = AnalyzedTask(log, "task", Options(draws=100, clip=clip, max_n=10))
         cells = [cell for group in log.groups() for cell in read_cells(log, group, task)]
     recorder = Recorder()
     for name in ("scaling", "summary", "revision", "health", "prediction"):
         for cell in cells:
             ANALYSES[name].add_cell(cell, recorder)
-    ANALYSES["cost"].add_cell(cells[0], recorder)
-    ANALYSES["models"].add_task(dict.fromkeys(cells), recorder)
+    add_token_costs(TaskWays(cells), cells[0], recorder)
+    ANALYSES["between_cells"].add_task(dict.fromkeys(cells), recorder)
     found = {}
     for (team, where, metric), statistic in recorder.statistics.items():
         averaged = where == "summary" or (where.startswith("gains") and "n_from=1" in where and "round=1" in where)

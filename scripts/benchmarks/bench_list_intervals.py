@@ -17,7 +17,7 @@ from bench_coverage import Recorder, measure, taken
 
 import steinerscale
 from steinerscale.analysis.cell.cell import read_cells
-from steinerscale.analysis.cell.task import Options, Task
+from steinerscale.analysis.cell.task import AnalyzedTask, Options
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.logs.reading import Log
 
@@ -34,7 +34,7 @@ def population_statistics(folder):
     (folder / "study.yaml").write_text(json.dumps(study | {"team_sizes": [1, 10], "rounds": 2}))
     steinerscale.run(folder / "study.yaml", folder / "logs")
     log, recorder = Log(folder / "logs"), Recorder()
-    (cell,) = read_cells(log, log.groups()[0], Task(log, "lists", Options(draws=100, max_n=10)))
+    (cell,) = read_cells(log, log.groups()[0], AnalyzedTask(log, "lists", Options(draws=100, max_n=10)))
     for name in ("scaling", "summary", "revision"):
         ANALYSES[name].add_cell(cell, recorder)
     return {key: each for key, each in recorder.statistics.items() if key[2] in METRICS}

@@ -12,7 +12,7 @@ from support import cli
 from views import shown_tables
 
 import steinerscale
-from steinerscale.analysis.scopes import figure, where
+from steinerscale.analysis.scopes import find_estimate, where
 
 POINTS = {"dog": 5, "cat": 3, "fish": 1, "bird": 1}
 REFERENCE = "fish = 1; dog|puppy = 5; cat = 3; bird = 1"
@@ -51,13 +51,13 @@ def test_curves_match_enumeration(tmp_path):
         for metric, expected in means.items():
             exact = metric == "coverage" or n in (1, 6)
             for source in ("pooled", "observed")[: 1 + (n == 6)]:
-                found = figure(tables["scaling"], source=source, n=n, metric=metric)
+                found = find_estimate(tables["scaling"], source=source, n=n, metric=metric)
                 assert found.value == pytest.approx(expected, abs=1e-9 if exact else 0.008), (n, metric)
     scoring = [[{"dog" if a == "puppy" else a for a in reply} & POINTS.keys() for reply in pool] for pool in pools]
     pairs = [pair for pool in scoring for pair in itertools.permutations(pool, 2)]
     overlap = sum(len(one & other) for one, other in pairs) / sum(len(one) for one, _ in pairs)
-    assert figure(tables["summary"], metric="overlap").value == pytest.approx(overlap)
-    assert figure(tables["summary"], metric="coverage_limit").value == pytest.approx(means["coverage"])
+    assert find_estimate(tables["summary"], metric="overlap").value == pytest.approx(overlap)
+    assert find_estimate(tables["summary"], metric="coverage_limit").value == pytest.approx(means["coverage"])
     unmatched = tables["unmatched_answers"].groupby("answer")["value"].sum()
     assert dict(unmatched) == {w: sum(w in reply for pool in pools for reply in pool) for w in ("rock", "tree")}
 
@@ -72,9 +72,9 @@ def test_later_rounds_add_to_what_the_team_has(tmp_path):
     tables = analysed(tmp_path, rows)
     for round in rounds:
         for metric, expected in by_hand([[a] for r in range(1, round + 1) for a in rounds[r]]).items():
-            found = figure(tables["scaling"], source="observed", round=round, metric=metric)
+            found = find_estimate(tables["scaling"], source="observed", round=round, metric=metric)
             assert found.value == pytest.approx(expected)
-    assert figure(tables["revision"], round=3, metric="coverage_gain").value == pytest.approx(0.4)
+    assert find_estimate(tables["revision"], round=3, metric="coverage_gain").value == pytest.approx(0.4)
 
 
 def test_models_with_lists_of_different_lengths_can_be_mixed(tmp_path):
@@ -96,7 +96,7 @@ def test_the_planted_truth_is_recovered(tmp_path):
     scaling = steinerscale.analyze(tmp_path / "logs", draws=1000, level=0.99)["scaling"]
     for n in (1, 3, 12):
         truth = sum(p / 10 * (1 - (1 - 0.4 * p / 10) ** (2 * n)) for p in POINTS.values())
-        found = figure(scaling, source="pooled", n=n, metric="coverage")
+        found = find_estimate(scaling, source="pooled", n=n, metric="coverage")
         assert found.low < truth < found.high < found.low + 0.07
 
 
@@ -105,10 +105,10 @@ def test_a_new_alias_regrades_and_generates_nothing(tmp_path):
     run(tmp_path, tasks=pets(tmp_path, 1), **keys)
     before = steinerscale.analyze(tmp_path / "logs", draws=100)
     common = before["unmatched_answers"].iloc[0]
-    assert figure(before["summary"], metric="accuracy").value == 0
+    assert find_estimate(before["summary"], metric="accuracy").value == 0
     assert run(tmp_path, tasks=pets(tmp_path, 1, REFERENCE.replace("cat", f"cat|{common['answer']}")), **keys) == 0
     after = steinerscale.analyze(tmp_path / "logs", draws=100)
-    assert figure(after["summary"], metric="accuracy").value == pytest.approx(0.3 * common["value"] / 20)
+    assert find_estimate(after["summary"], metric="accuracy").value == pytest.approx(0.3 * common["value"] / 20)
     assert common["answer"] not in set(after["unmatched_answers"]["answer"])
 
 
@@ -148,7 +148,7 @@ def test_members_can_be_dealt_parts(tmp_path):
     assert list(teams["persona"].nunique()) == [2] * 4
     expected = np.mean([by_hand(team["answer"].str.split("; "))["coverage"] for _, team in teams])
     side_by_side = steinerscale.analyze(tmp_path / "logs", draws=100)["shared_coverage"]
-    assert figure(side_by_side, metric="coverage").value == pytest.approx(expected)
+    assert find_estimate(side_by_side, metric="coverage").value == pytest.approx(expected)
 
 
 def test_the_summary_sets_coverage_under_its_own_potential_and_not_the_best_member(tmp_path):

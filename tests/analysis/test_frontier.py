@@ -12,6 +12,7 @@ from steinerscale import analyze, compare, read_logs
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.scopes import where
 from steinerscale.errors import SteinerscaleError
+from steinerscale.stats import wilson
 from steinerscale.stats.choosing import on_frontier
 
 PRICES = {"small": {"input": 1, "output": 4}, "large": {"input": 5, "output": 20}}
@@ -218,3 +219,24 @@ def test_a_leader_is_not_named_without_saying_that_rivals_were_left_out(tmp_path
     note = "leaves out 2 of 5 ways"  # The model, and the mix that is drawn with it.
     assert where(tables["answer"], question="budget")["note"].str.contains(note).all()
     assert tables["best_choice"]["note"].str.contains(note).all()
+
+
+def test_teams_that_never_miss_are_not_sure_to_beat_a_pool_that_seldom_does(tmp_path):
+    log, wrong = SyntheticLog(tmp_path, 40), np.arange(20) < np.arange(40)[:, None] % 3 + 1
+    for model in "ab":
+        log.add(wrong.astype(int), model)
+        log.add(np.zeros((40, 2), int), model)
+        log.add(np.zeros((40, 2), int), model, stage=("debate", 2))
+    log.add(np.zeros((40, 4), int), team("mix", ["a", "b"]))
+    tables = analyze(tmp_path, draws=200, prices=dict.fromkeys("ab", PRICES["small"]))
+    differences = [
+        one(tables["equal_cost"], team="a", metric="gain"),
+        one(tables["mean_equal_cost"], metric="gain"),
+        one(tables["cost"], team="a", budget="tokens", metric="gain_over_voting"),
+        one(tables["equal_cost_teams"], team="mix", baseline_team="a", metric="gain"),
+        one(tables["mixes"], against="same_size", metric="minus_mean_member"),
+        one(tables["prediction"], team="a", n=2, target="plurality", metric="error"),
+    ]
+    unseen = wilson(0, 40)[1]
+    for row in differences:
+        assert (row["low"], row["high"]) == pytest.approx((row["value"] - unseen, row["value"] + unseen))

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from steinerscale import stats
-from steinerscale.analysis.cell.cell import Cell, read_cells
+from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST, Stage
-from steinerscale.analysis.cell.task import Options, Task, as_labels, as_numbers, known_labels, select
-from steinerscale.analysis.results import FIGURES, Table, item_set
-from steinerscale.analysis.unfinished import Progress, mark
-from steinerscale.analysis.ways import Way, common_unit, cost_notes, join_notes, pair, side_by_side
+from steinerscale.analysis.cell.task import AnalyzedTask, Options, as_list, known_labels, select, setting_labels
+from steinerscale.analysis.results import ESTIMATE, Table, item_set
+from steinerscale.analysis.unfinished import UnfinishedCells, mark
+from steinerscale.analysis.ways import Way, common_unit, cost_notes, join_notes, pair, side_by_side, team_difference
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.logs.current_cells import reported
 from steinerscale.logs.reading import Log
@@ -27,7 +27,7 @@ _MOST_COMPARISONS = 20_000
 
 
 class Side(NamedTuple):
-    """How a user names a way."""
+    """How a user names a way. A size of 0 stands for the largest that both sides have."""
 
     team: str
     condition: str
@@ -40,18 +40,48 @@ COMPARISON = Table(
     "comparison",
     ("task", *Side._fields, *(f"baseline_{name}" for name in Side._fields), "source"),
     "two cells",
-    (*FIGURES, "score", "baseline_score", "p", "p_holm", "unit", "spent", "baseline_spent"),
+    (*ESTIMATE, "score", "baseline_score", "p", "p_holm", "unit", "spent", "baseline_spent"),
 )
 
 
-@dataclass(frozen=True)
-class _Choice:
+class _Choice(NamedTuple):
+    """What the options of `compare` select."""
+
     teams: set[str]
     conditions: set[str]
     protocols: set[str]
     rounds: Sequence[int]
     sizes: Sequence[int]
     baseline: Mapping[str, Any]
+
+    def pairs(self, cells: Mapping[tuple[str, str], Cell]) -> list[tuple[Side, Side]]:
+        """Each selected side with its baseline."""
+        sides = [
+            Side(team, condition, *stage, n)
+            for (team, condition), cell in cells.items()
+            if team in self.teams and condition in self.conditions
+            for stage in self._stages(cell)
+            for n in self.sizes or [0]
+        ]
+        if not self.baseline:
+            return [(b, a) for a, b in combinations(sides, 2) if len(sides) == 2 or _differences(a, b) == 1]
+        pairs = [(side, side._replace(**self.baseline)) for side in sides]
+        return [(ours, theirs._replace(protocol=None) if theirs.round == 1 else theirs) for ours, theirs in pairs]
+
+    def _stages(self, cell: Cell) -> list[Stage]:
+        """The chosen rounds. By default the first, or the last where the question is about revision."""
+        later = [stage for stage in cell.observed if stage != FIRST]
+        stages = [FIRST, *(stage for stage in later if not self.protocols or stage.protocol in self.protocols)]
+        rounds = self.rounds or [1]
+        if not self.rounds and (self.protocols or self.baseline.keys() & {"protocol", "round"}):
+            rounds = [max([2, *(stage.round for stage in stages)])]
+        return [stage for stage in stages if stage.round in rounds]
+
+
+def _differences(a: Side, b: Side) -> int:
+    # Round 1 belongs to every protocol.
+    same_protocol = a.protocol == b.protocol or 1 in (a.round, b.round)
+    return sum([a.team != b.team, a.condition != b.condition, not same_protocol, a.round != b.round, a.n != b.n])
 
 
 def compare(
@@ -88,32 +118,31 @@ def compare(
     for key in baseline.keys() - set(Side._fields):
         raise SteinerscaleError(f"A baseline has no '{key}'. {suggest(key, Side._fields)}")
     selection = select(log, options, tasks)
-    known = {"team": {group.team.label for groups in selection.values() for group in groups}}
-    for kind in ("condition", "protocol"):
-        known[kind] = {setting.label for setting in log.settings.values() if setting.type == kind}
-    for kind in known.keys() & baseline.keys():
-        known_labels(kind, [baseline[kind]], known[kind])
+    known = {kind: setting_labels(log, kind) for kind in ("condition", "protocol")}
+    known["team"] = {group.team.label for groups in selection.values() for group in groups}
+    for kind, labels in known.items():
+        known_labels(kind, baseline.get(kind), labels)
     choice = _Choice(
         known_labels("team", teams, known["team"]),
         known_labels("condition", conditions, known["condition"]),
         known_labels("protocol", protocols, known["protocol"]) if protocols else set(),
-        sorted(set(as_numbers(rounds))),
-        sorted(set(as_numbers(sizes))),
+        sorted(set(as_list(rounds))),
+        sorted(set(as_list(sizes))),
         baseline,
     )
     if min([*choice.rounds, *choice.sizes, baseline.get("round", 1), baseline.get("n", 1)]) < 1:
         raise SteinerscaleError("Rounds and team sizes count from 1.")
-    wanted, work = list(dict.fromkeys(as_labels(metrics))), Progress(log)
+    wanted, unfinished = list(dict.fromkeys(as_list(metrics))), UnfinishedCells(log)
     rows: list[dict[str, Any]] = []
     available: set[str] = set()
     for name, groups in selection.items():
-        task, finder = Task(log, name, options), _WayFinder(both_answered)
-        for group in groups:
-            if group.team.label in {*choice.teams, baseline.get("team")}:
-                for cell in read_cells(log, group, task, work):
-                    if cell.condition.label in {*choice.conditions, baseline.get("condition")}:
-                        finder.add(cell)
-        rows += _rows(task, finder, choice, wanted or [task.score], available)
+        task, comparer = AnalyzedTask(log, name, options), _Comparer(both_answered)
+        read = [group for group in groups if group.team.label in {*choice.teams, baseline.get("team")}]
+        for cell in unfinished.read_cells(read, task):
+            if cell.condition.label in {*choice.conditions, baseline.get("condition")}:
+                comparer.add(cell)
+        rows += comparer.rows(task, choice, wanted or [task.score])
+        available |= comparer.metrics
     if not available:
         message = (
             "There is nothing to compare: no two of the selected cells are on one task, with complete teams of the "
@@ -126,18 +155,20 @@ def compare(
         if metric not in available:
             raise SteinerscaleError(f"These cells have no metric '{metric}'. {suggest(metric, available)}")
     frame = COMPARISON.frame([tuple(map(row.get, COMPARISON.columns)) for row in rows])
-    return mark(frame.assign(p_holm=stats.holm(frame["p"])), work.frame())
+    return mark(frame.assign(p_holm=stats.holm(frame["p"])), unfinished.frame())
 
 
-class _WayFinder:
-    """Finds the way that a side names: as it was run, or at any size that its pool allows.
+class _Comparer:
+    """Compares one task's ways: as they were run, or at any size that their pools allow.
 
     With `answered`, a team counts only if every member gave an answer: one with fewer answers is a smaller team.
     """
 
     def __init__(self, answered: bool) -> None:
-        self.answered = answered
-        self.cells: dict[tuple[str, str], Cell] = {}
+        self.metrics: set[str] = set()
+        """The metrics that the pairs so far could be compared on."""
+        self._answered = answered
+        self._cells: dict[tuple[str, str], Cell] = {}
         self._observed: dict[Side, Way] = {}
         self._pooled: dict[Side, Way | None] = {}
 
@@ -151,90 +182,90 @@ class _WayFinder:
                 curves[stage.previous] = side_by_side(verdicts, cell.items, "which lack a verdict")
         for stage, curve in curves.items():
             for n, way in curve.ways.items():
-                self._observed[Side(*key, *stage, n)] = _fully_answered(way) if self.answered else way
+                self._observed[Side(*key, *stage, n)] = _fully_answered(way) if self._answered else way
         cell.release()
-        self.cells[key] = cell
+        self._cells[key] = cell
 
-    def sizes_run(self, side: Side) -> set[int]:
-        return {other.n for other in self._observed if other[:-1] == side[:-1]}
+    def rows(self, task: AnalyzedTask, choice: _Choice, metrics: Sequence[str]) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = []
+        differences = []
+        for keys, ways in self._pairs(choice):
+            shared = ways[0].point.keys() & ways[1].point.keys()
+            self.metrics |= shared
+            for metric in (metric for metric in metrics if metric in shared):
+                way, baseline = _where_both_score(ways[0], ways[1], metric) if self._answered else ways
+                ours, theirs = way.point[metric], baseline.point[metric]
+                differences.append(gap := team_difference(ours, theirs) if keys["source"] == "both" else ours - theirs)
+                way, baseline = way.on(gap.present), baseline.on(gap.present)
+                row: dict[str, Any] = keys | {
+                    "task": task.name,
+                    "metric": metric,
+                    "p": stats.sign_flip_p(gap.columns[0]),
+                }
+                row |= {"score": way.point[metric].value, "baseline_score": baseline.point[metric].value}
+                row |= {"simulated": way.cell.simulated or baseline.cell.simulated, "item_set": item_set(gap.present)}
+                if unit := common_unit([way, baseline]):
+                    row |= {"unit": unit, "spent": way.spent[unit], "baseline_spent": baseline.spent[unit]}
+                    row["note"] = join_notes(*cost_notes([way, baseline], unit))
+                rows.append(row)
+            if len(rows) > _MOST_COMPARISONS:
+                raise SteinerscaleError(f"That is over {_MOST_COMPARISONS:,} comparisons. Select fewer.")
+        for row, estimate in zip(rows, task.estimate(differences), strict=True):
+            row |= estimate._replace(note=join_notes(estimate.note, row.get("note")))._asdict()
+        return rows
 
-    def pooled_extent(self, side: Side) -> int:
-        cell = self.cells.get(side[:2])
-        return cell.pooled_extent[0] if cell and cell.pool and side.round == 1 else 0
+    def _pairs(self, choice: _Choice) -> Iterator[tuple[dict[str, Any], list[Way]]]:
+        """The keys and the two ways of each comparison. Both ways are from one source, if that is possible."""
+        for ours, theirs in choice.pairs(self._cells):
+            if not ours.n:
+                n = self._largest_size([ours] if theirs.n else [ours, theirs])
+                ours, theirs = ours._replace(n=n), theirs._replace(n=theirs.n or n)
+            if ours == theirs or not ours.n:
+                continue
+            sources = ["observed", "pooled", "both"]
+            if self._answered and max(ours.n, theirs.n) > 1:
+                # Few large teams are answered by every member, whereas a pool's answers still fill one.
+                sources.insert(0, "pooled")
+            for source in sources:
+                if (way := self._way(ours, source)) and (baseline := self._way(theirs, source)):
+                    keys = {f"baseline_{name}": value for name, value in theirs._asdict().items()}
+                    yield keys | ours._asdict() | {"source": source}, pair(way, baseline)
+                    break
 
-    def find(self, ours: Side, theirs: Side) -> tuple[str, Way, Way] | None:
-        """Where both sides' ways come from, and the two. It is one source for both, if that is possible."""
-        sources = ["observed", "pooled", "both"]
-        if self.answered and max(ours.n, theirs.n) > 1:
-            # Few large teams are answered by every member, whereas a pool's answers still fill one.
-            sources.insert(0, "pooled")
-        for source in sources:
-            if (way := self._way(ours, source)) and (baseline := self._way(theirs, source)):
-                return source, way, baseline
-        return None
+    def _largest_size(self, sides: Sequence[Side]) -> int:
+        """The largest size that all these sides ran, or else that all can reach."""
+        run = [{other.n for other in self._observed if other[:-1] == side[:-1]} for side in sides]
+        reach = min(max([*sizes, self._largest_pooled(side)]) for side, sizes in zip(sides, run, strict=True))
+        return max(set.intersection(*run), default=reach)
+
+    def _largest_pooled(self, side: Side) -> int:
+        cell = self._cells.get(side[:2])
+        return cell.largest_pooled if cell and side.round == 1 else 0
 
     def _way(self, side: Side, source: str) -> Way | None:
         if source != "pooled" and side in self._observed:
             return self._observed[side]
-        if source == "observed" or not self.pooled_extent(side):
+        if source == "observed" or not self._largest_pooled(side):
             return None
         if side not in self._pooled:
-            self._pooled[side] = self._drawn(self.cells[side[:2]], side.n)
+            self._pooled[side] = self._drawn(self._cells[side[:2]], side.n)
         return self._pooled[side]
 
     def _drawn(self, cell: Cell, n: int) -> Way | None:
-        assert cell.pool
-        if cell.pool.pooled_extent(n)[0] < n:
+        pool = cell.pool
+        if not pool or pool.smallest < n:
             return None
-        if not self.answered:
-            return cell.drawn_from(cell.pool, [n]).ways[n]
-        answers = cell.pool.only(cell.pool.answer != stats.ABSTAINS)
-        if answers.sizes.max() < n:
-            return None
-        return cell.drawn_from(answers.only(answers.sizes[answers.item] >= n), [n]).ways[n]
+        if self._answered:
+            answers = pool.sizes - pool.abstentions
+            pool = pool.only((pool.answer != stats.ABSTAINS) & (answers[pool.item] >= n))
+        return cell.drawn_from(pool, [n]).ways[n] if pool.sizes.any() else None
 
 
 def _fully_answered(way: Way) -> Way:
-    """Without the scores of a team that lacks an answer, except for the `accuracy` of the answers that it has."""
-    cell = way.cell
-    rows = cell.turns.of(way.stage, "judge" if way.selector else "member")[way.n].shared_with(way.team_ids).rows
-    share = (cell.replies.answer[rows] != stats.ABSTAINS).mean(axis=1)
+    """The way without the scores of a team that lacks an answer, except for the `accuracy` of the answers it has."""
+    share = (way.cell.replies.answer[way.run_teams.rows] != stats.ABSTAINS).mean(axis=1)
     scores = {name: np.where(share == 1, values, np.nan) for name, values in way.scores.items()}
     return replace(way, scores=scores | {"accuracy": ratio(way.scores["accuracy"], share)})
-
-
-def _rows(
-    task: Task, finder: _WayFinder, choice: _Choice, metrics: Sequence[str], available: set[str]
-) -> list[dict[str, Any]]:
-    """One task's rows. The metrics that its pairs have are added to `available`."""
-    rows: list[dict[str, Any]] = []
-    differences = []
-    for ours, theirs in _sized_pairs(finder, choice):
-        if not (found := finder.find(ours, theirs)):
-            continue
-        source, ways = found[0], pair(*found[1:])
-        keys = {f"baseline_{name}": value for name, value in theirs._asdict().items()} | ours._asdict()
-        keys |= {"task": task.name, "source": source, "simulated": any(way.cell.simulated for way in ways)}
-        shared = ways[0].point.keys() & ways[1].point.keys()
-        available |= shared
-        for metric in (metric for metric in metrics if metric in shared):
-            way, baseline = _where_both_score(ways[0], ways[1], metric) if finder.answered else ways
-            difference = way.point[metric] - baseline.point[metric]
-            way, baseline = way.on(difference.present), baseline.on(difference.present)
-            row: dict[str, Any] = keys | {"metric": metric, "score": way.point[metric].value}
-            row |= {"baseline_score": baseline.point[metric].value, "item_set": item_set(difference.present)}
-            if unit := common_unit([way, baseline]):
-                row |= {"unit": unit, "spent": way.spent[unit], "baseline_spent": baseline.spent[unit]}
-                row["note"] = join_notes(*cost_notes([way, baseline], unit))
-            rows.append(row | {"p": stats.sign_flip_p(difference.columns[0])})
-            differences.append(difference)
-        if len(rows) > _MOST_COMPARISONS:
-            raise SteinerscaleError(
-                f"That is over {_MOST_COMPARISONS:,} comparisons. Select fewer, or name a baseline."
-            )
-    for row, estimate in zip(rows, task.estimate(differences), strict=True):
-        row |= estimate._replace(note=join_notes(estimate.note, row.get("note")))._asdict()
-    return rows
 
 
 def _where_both_score(way: Way, baseline: Way, metric: str) -> list[Way]:
@@ -247,45 +278,3 @@ def _where_both_score(way: Way, baseline: Way, metric: str) -> list[Way]:
         replace(side, scores={name: np.where(lacking, np.nan, values) for name, values in side.scores.items()})
         for side in (way, baseline)
     ]
-
-
-def _sized_pairs(finder: _WayFinder, choice: _Choice) -> Iterator[tuple[Side, Side]]:
-    for ours, theirs in _pairs(finder.cells, choice):
-        if not ours.n:
-            sides = [ours] if theirs.n else [ours, theirs]
-            run = set.intersection(*map(finder.sizes_run, sides))
-            n = max(run, default=min(max([*finder.sizes_run(side), finder.pooled_extent(side)]) for side in sides))
-            ours, theirs = ours._replace(n=n), theirs._replace(n=theirs.n or n)
-        if ours != theirs and ours.n:
-            yield ours, theirs
-
-
-def _pairs(cells: Mapping[tuple[str, str], Cell], choice: _Choice) -> list[tuple[Side, Side]]:
-    """The sides to compare. A size of 0 stands for the largest that both have."""
-    sides = [
-        Side(team, condition, *stage, n)
-        for (team, condition), cell in cells.items()
-        if team in choice.teams and condition in choice.conditions
-        for stage in _stages(cell, choice)
-        for n in choice.sizes or [0]
-    ]
-    if choice.baseline:
-        pairs = [(side, side._replace(**choice.baseline)) for side in sides]
-        return [(ours, theirs._replace(protocol=None) if theirs.round == 1 else theirs) for ours, theirs in pairs]
-    return [(b, a) for a, b in combinations(sides, 2) if len(sides) == 2 or _differences(a, b) == 1]
-
-
-def _stages(cell: Cell, choice: _Choice) -> list[Stage]:
-    """The chosen rounds. By default the first, or the last where the question is about revision."""
-    later = [stage for stage in cell.observed if stage != FIRST]
-    stages = [FIRST, *(stage for stage in later if not choice.protocols or stage.protocol in choice.protocols)]
-    rounds = choice.rounds or [1]
-    if not choice.rounds and (choice.protocols or choice.baseline.keys() & {"protocol", "round"}):
-        rounds = [max([2, *(stage.round for stage in stages)])]
-    return [stage for stage in stages if stage.round in rounds]
-
-
-def _differences(a: Side, b: Side) -> int:
-    # Round 1 belongs to every protocol.
-    same_protocol = a.protocol == b.protocol or 1 in (a.round, b.round)
-    return sum([a.team != b.team, a.condition != b.condition, not same_protocol, a.round != b.round, a.n != b.n])

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steinerscale import stats
-from steinerscale.analysis.cell.replies import Stage, TeamIds, Teams
+from steinerscale.analysis.cell.replies import Stage, Teams
 from steinerscale.core import Role
 from steinerscale.logs.scores import Scored
 from steinerscale.logs.token_limits import QUOTE, budgets
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from steinerscale.analysis.cell.cell import Cell
 
 UNITS = ("money", "tokens", "output_tokens")
-"""Costs are compared in the first that all of them have. `tokens` are those of prompts, cached or not, and replies."""
+"""Costs are compared in the first unit that all have. `tokens` counts replies and prompts, cached or not."""
 COUNTED = (*UNITS, "computed_tokens")
-"""The last leaves out the prompt tokens that came from a cache."""
+"""`computed_tokens` leaves out the prompt tokens that came from a cache."""
 
 AS_READ = "replies count only as far as they are read"
 UNLIKE_TOKENS = "tokens of different models are no common cost"
@@ -42,19 +42,14 @@ class Cost:
     amounts: Floats
     """(`COUNTED`, teams), with NaN where a count or a price is missing."""
     models: frozenset[str]
-    """The labels of those that wrote the replies."""
+    """The labels of the models that wrote the replies."""
     as_read: bool = False
     """Whether replies count only as far as they are read."""
     whole: bool = True
     """False where the way also needs work that the log does not hold, such as an imported score."""
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.amounts + other.amounts,
-            self.models | other.models,
-            self.as_read or other.as_read,
-            self.whole and other.whole,
-        )
+        return Cost(self.amounts + other.amounts, self.models | other.models, self.as_read or other.as_read)
 
     def times(self, factor: float | Floats) -> "Cost":
         return replace(self, amounts=self.amounts * factor)
@@ -83,47 +78,42 @@ class Meter:
 
     def __init__(self, cell: "Cell") -> None:
         self._cell, self._replies = cell, cell.replies
+        self._personas = len(set(cell.condition.personas)) or 1
         self._turn_costs: dict[tuple[Stage, Role, int, float], Cost] = {}
 
     def of_teams(self, stage: Stage, role: Role, size: int, until: float = math.inf) -> Cost:
         """For each team that took this turn, its cost and that of all that led to it, up to the round `until`."""
         turns, last = self._cell.turns_to(stage, role), self._cell.turns.of(stage, role)[size]
-        total = Cost(np.zeros((len(COUNTED), len(last.item))), frozenset())
-        before = None
-        for turn_stage, turn_role in turns:
-            if turn_stage.round > until:
-                break
-            teams = self._cell.turns.of(turn_stage, turn_role).get(size)
-            if not teams:
+        total, before = _nothing(len(last.item)), None
+        for turn in (turn for turn in turns if turn[0].round <= until):
+            turn_stage, turn_role = turn
+            if not (teams := self._cell.turns.of(*turn).get(size)):
                 return total.times(math.nan)
-            quoted = math.inf
+            quoted = 0 if turn == turns[-1] else math.inf
             if turn_role == "member":
-                readers = [turn for turn in turns if turn[0].round == turn_stage.round + 1]
+                readers = [reader for reader in turns if reader[0].round == turn_stage.round + 1]
                 quoted = max((self._quoted_by(*reader) for reader in readers), default=0)
-            elif (turn_stage, turn_role) == (stage, role):
-                quoted = 0
-            key = turn_stage, turn_role, size, quoted
-            if key not in self._turn_costs:
-                self._turn_costs[key] = self._of_rows(teams.rows, self._hits(turn_stage, teams, before), quoted)
-            total += _for_teams(self._turn_costs[key], teams, last)
+            if (key := (*turn, size, quoted)) not in self._turn_costs:
+                self._turn_costs[key] = self._of_rows(teams.rows, self._hits(*turn, teams, before), quoted)
+            cost = self._turn_costs[key]
+            total += replace(cost, amounts=_for_teams(last, teams, cost.amounts.T, np.nan).T)
             if turn_role == "member":
                 before = teams
         return total
 
     def of_pool(self, item: Ints, rows: Ints) -> VoteCosts:
-        """From the items and the rows of a cell's round-1 replies."""
-        alone, items = rows[:, None], self._cell.task.items
-        first = self._of_rows(alone, np.zeros(alone.shape))
+        """What a vote costs, from the item and the row of each round-1 reply."""
+        alone = rows[:, None]
+        first = self._of_rows(alone)
         further = self._of_rows(alone, self._usual_hits(item, alone))
-        storing = self._of_rows(alone, np.zeros(alone.shape), stores=True) + first.times(-1)
-        return VoteCosts(*(cost.averaged(item, items) for cost in (first, further, storing)))
+        storing = self._of_rows(alone, stores=True) + first.times(-1)
+        return VoteCosts(*(cost.averaged(item, self._cell.task.items) for cost in (first, further, storing)))
 
     def of_verifier(self, verifier: Scored, rows: Ints) -> Cost:
-        """What it adds to the cost of these (teams, members): each reply in full, and its own tokens, uncached."""
-        cost = Cost(np.zeros((len(COUNTED), len(rows))), frozenset())
+        """What a verifier adds to the cost of (teams, members): each reply in full, and its own tokens, uncached."""
+        cost = _nothing(len(rows))
         if self.stops_early and not verifier.setting.reads_answer:
-            no_hits = np.zeros(rows.shape)
-            cost = self._of_rows(rows, no_hits, math.inf) + self._of_rows(rows, no_hits).times(-1)
+            cost = self._of_rows(rows, quoted=math.inf) + self._of_rows(rows).times(-1)
         if not (label := verifier.setting.model):
             return cost
         counts = (verifier.found[name].to_numpy(float) for name in ("prompt_tokens", "output_tokens"))
@@ -133,7 +123,7 @@ class Meter:
         return cost + Cost(np.array([money, prompt + output, output, prompt + output]), frozenset([label]))
 
     def of_steps(self, rows: Ints, before: Ints) -> Cost:
-        """For each turn of a chain. `before` has the same members' replies to the step before, or -1."""
+        """The cost of each turn of a chain. `before` has the same members' replies to the step before, or -1."""
         return self._of_rows(rows, self._capped_hits(rows, before, by_wording=True))
 
     def tokens_of_replies(self, rows: Ints, unit: str) -> Floats:
@@ -141,10 +131,11 @@ class Meter:
         output = self._output_tokens(rows, 0)
         return output if unit == "output_tokens" else output + self._replies.prompt_tokens[rows]
 
-    def _of_rows(self, rows: Ints, hits: Floats, quoted: float = 0, *, stores: bool = False) -> Cost:
-        """The one cost function. `rows` are (teams, speakers), of which so many tokens are `quoted` later.
+    def _of_rows(self, rows: Ints, hits: Floats | float = 0.0, quoted: float = 0, *, stores: bool = False) -> Cost:
+        """The one cost function. `rows` are (teams, speakers), whose prompts have so many `hits` in a cache.
 
-        A team of several has its shared prefix stored in the cache, and one speaker only if it `stores`.
+        Later turns read `quoted` tokens of each reply. A team of several has its shared prefix stored in the cache, and
+        one speaker only if it `stores`.
         """
         replies = self._replies
         prompt, output = replies.prompt_tokens[rows].astype(float), self._output_tokens(rows, quoted)
@@ -156,9 +147,7 @@ class Meter:
                 read, written = np.minimum(hits, prompt), np.zeros(1)
                 if code in self._billed_for_writes and (stores or rows.shape[1] > 1):
                     # What a reply read thanks to another team, it would have had to store itself.
-                    prefix = np.nan_to_num(replies.cache_write_tokens[rows]) + np.nan_to_num(
-                        replies.cached_tokens[rows]
-                    )
+                    prefix = np.nan_to_num(replies.cache_write_tokens[rows]) + self._logged_hits(rows)
                     written = np.maximum(prefix - read, 0)
                 money = np.where(model == code, price.cost(prompt, output, read, reasoning, written), money)
         computed = np.where(np.isnan(replies.cached_tokens[rows]), np.nan, prompt + output - hits)
@@ -174,8 +163,6 @@ class Meter:
     def stops_early(self) -> bool:
         """Whether any of the cell's replies was stopped by `replies: needed`."""
         stopped, turns = self._replies.stopped_early, self._cell.turns
-        if not stopped.any():
-            return False
         members = [teams for by_size in turns.teams.values() for teams in by_size.values()]
         return any(stopped[teams.rows].any() for teams in (*members, *turns.samples))
 
@@ -201,28 +188,27 @@ class Meter:
             return max(by_reader[-1:], default=0)
         return max(by_reader[: len(cell.team.members)], default=0)
 
-    def _hits(self, stage: Stage, teams: Teams, before: Teams | None) -> Floats:
+    def _logged_hits(self, rows: Ints) -> Floats:
+        return np.nan_to_num(self._replies.cached_tokens[rows]).astype(float)
+
+    def _hits(self, stage: Stage, role: Role, teams: Teams, before: Teams | None) -> Floats:
         """The prompt tokens that a turn would have read from a cache. `before` is the members' turn before it."""
         if before is None:
             repeats = np.zeros(teams.rows.shape, bool)
             for alike in self._same_prompt(teams.rows, by_wording=True):
                 repeats |= alike & (alike.cumsum(axis=1) > 1)
             return np.where(repeats, self._usual_hits(teams.item, teams.rows), 0)
-        earlier = np.full((len(teams.item), before.rows.shape[1]), -1)
-        here, there = teams.matching(before)
-        earlier[here] = before.rows[there]
-        protocol = self._cell.protocol(stage.protocol)
-        if protocol and protocol.private and teams is self._cell.turns.of(stage, "member").get(earlier.shape[1]):
+        earlier, protocol = _for_teams(teams, before, before.rows, -1), self._cell.protocol(stage.protocol)
+        if protocol and protocol.private and role == "member":
             # Each member goes on with a chat of its own.
             chat = np.where(earlier < 0, 0, self._replies.prompt_tokens[earlier] + self._replies.output_tokens[earlier])
-            return np.fmin(np.nan_to_num(self._replies.cached_tokens[teams.rows]), chat).astype(float)
+            return np.fmin(self._logged_hits(teams.rows), chat)
         # In the shared layout, a member's own template and persona come after what the team has in common.
         return self._capped_hits(teams.rows, earlier, by_wording=False)
 
     def _capped_hits(self, rows: Ints, before: Ints, *, by_wording: bool) -> Floats:
-        """As logged, except that the first to send each prompt gets no more than the team's last turn left behind."""
-        replies = self._replies
-        hits = np.nan_to_num(replies.cached_tokens[rows]).astype(float)
+        """The logged hits, except that the first to send a prompt gets no more than the team's last turn left."""
+        replies, hits = self._replies, self._logged_hits(rows)
         if not hits.any():
             return hits
         left = np.where(before < 0, 0, replies.prompt_tokens[before])
@@ -246,10 +232,6 @@ class Meter:
             for own in seats.values():
                 yield (model == code) & np.isin(np.arange(rows.shape[1]), own)
 
-    @property
-    def _personas(self) -> int:
-        return len(set(self._cell.condition.personas)) or 1
-
     def _usual_hits(self, item: Ints, rows: Ints) -> Floats:
         """What each of these round-1 replies would read from a cache that already held its prompt."""
         usual = self._mean_hits[item[:, None], self._replies.model[rows]]
@@ -262,22 +244,26 @@ class Meter:
         means = np.zeros((cell.task.items, len(replies.models)))
         if not pool:
             return means
-        cached, item, model = np.nan_to_num(replies.cached_tokens[pool.rows]), pool.item, replies.model[pool.rows]
+        cached, item, model = self._logged_hits(pool.rows), pool.item, replies.model[pool.rows]
         if not cached.any():
             return means
         for code, label in enumerate(replies.models):
-            templates = len({(one.prompt, one.system) for one in cell.team.members if one.model == label}) or 1
+            templates = len({(seat.prompt, seat.system) for seat in cell.team.members if seat.model == label}) or 1
             own = np.flatnonzero(model == code)
             own = own[np.lexsort((cached[own], item[own]))]
             rank = np.arange(len(own)) - np.searchsorted(item[own], item[own])
             warm = own[rank >= templates * self._personas]
-            means[:, code] = np.nan_to_num(stats.item_means(item[warm], cached[warm].astype(float), cell.task.items))
+            means[:, code] = np.nan_to_num(stats.item_means(item[warm], cached[warm], cell.task.items))
         return means
 
 
-def _for_teams(cost: Cost, teams: TeamIds, wanted: TeamIds) -> Cost:
-    """The cost of `teams`, rearranged for the wanted ones. It is unknown for one that lacks the turn."""
+def _nothing(teams: int) -> Cost:
+    return Cost(np.zeros((len(COUNTED), teams)), frozenset())
+
+
+def _for_teams(wanted: Teams, teams: Teams, by_team: np.ndarray, missing: float) -> np.ndarray:
+    """An array with a row for each of `teams`, rearranged for the wanted ones."""
     here, there = wanted.matching(teams)
-    amounts = np.full((len(COUNTED), len(wanted.item)), np.nan)
-    amounts[:, here] = cost.amounts[:, there]
-    return replace(cost, amounts=amounts)
+    found = np.full((len(wanted.item), by_team.shape[1]), missing)
+    found[here] = by_team[there]
+    return found

@@ -9,11 +9,11 @@ from steinerscale.registry import Registry, modules_in
 if TYPE_CHECKING:
     from steinerscale.analysis.cell.cell import Cell
     from steinerscale.analysis.cell.members import Ballots, Members
-    from steinerscale.analysis.cell.pool import Pool
-    from steinerscale.analysis.cell.task import Task
+    from steinerscale.analysis.cell.pool import Pool, ScoresBySize
+    from steinerscale.analysis.cell.task import AnalyzedTask
     from steinerscale.analysis.results import Table
     from steinerscale.analysis.table_builder import TableBuilder
-    from steinerscale.analysis.task_types.theory import Theory
+    from steinerscale.analysis.task_types import Theory
     from steinerscale.stats import Statistic
     from steinerscale.stats.arrays import Bools, Floats
 
@@ -49,22 +49,22 @@ class TaskType(Protocol):
     unbounded: tuple[str, ...] = ()
     """How the names begin of the metrics that can exceed 1."""
     aggregators: tuple[str, ...] = ()
-    """Those that `team_metrics` applies. The table `selectors` sets any others against them."""
+    """The aggregators that `team_metrics` applies itself, which the table `selectors` therefore leaves out."""
     words: Words = Words()
     theory: "Theory | None" = None
 
-    def team_metrics(self, members: "Members", task: "Task") -> "dict[str, Floats]":
+    def team_metrics(self, members: "Members", task: "AnalyzedTask") -> "dict[str, Floats]":
         """Each metric's value for each team."""
 
     def reply_values(self, item: Item, answer: str) -> Iterable[float]:
         """Numbers that describe an answer beyond its credit, such as its points in each part: `Members.values`."""
         return ()
 
-    def pooled_metrics(self, pool: "Pool", sizes: Sequence[int], task: "Task") -> "dict[int, dict[str, Floats]]":
+    def pooled_metrics(self, pool: "Pool", sizes: Sequence[int], task: "AnalyzedTask") -> "ScoresBySize":
         """By size, each item's exact means over its pool's subsets. A size without the `score` gets seeded subsets."""
         return {}
 
-    def summary_metrics(self, pool: "Pool", keep: "Bools", task: "Task") -> "dict[str, Statistic]":
+    def summary_metrics(self, pool: "Pool", keep: "Bools", task: "AnalyzedTask") -> "dict[str, Statistic]":
         """What the kept items' whole pools say, such as the limit of the score."""
         return {}
 
@@ -75,9 +75,9 @@ class Aggregator(Protocol):
     name: str
     task_types: tuple[str, ...] = ("disjunctive",)
     needs: tuple[str, ...] = ()
-    """Of `logprob`, `mean_logprob`, `score` and `output_tokens`, those that every answer must have.
+    """The columns that every answer must have: any of `logprob`, `mean_logprob`, `score` and `output_tokens`.
 
-    One that needs `score` is applied to an imported column of that name, and to each verifier's scores.
+    An aggregator that needs `score` is applied to an imported column of that name, and to each verifier's scores.
     """
 
     def aggregate(self, team: "Ballots") -> "Floats | Bools":
@@ -90,7 +90,7 @@ class Analysis(Protocol):
     name: str
     tables: Sequence["Table"]
     task_types: Sequence[str] | None = None
-    """The names of those that it applies to, or None for all."""
+    """The names of the task types that it applies to, or None for all."""
 
     def add_cell(self, cell: "Cell", builder: "TableBuilder") -> Any:
         """Add a cell's rows, while its replies are in memory. What it returns is pickled and kept for `add_task`."""

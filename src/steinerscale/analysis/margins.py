@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steinerscale import stats
 from steinerscale.analysis.task_ways import CostGroup, TaskWays
-from steinerscale.analysis.ways import Way, pair
+from steinerscale.analysis.ways import Way, costs_compare, pair, team_difference
 from steinerscale.stats import Estimate
 from steinerscale.stats.choosing import SCORE_DIGITS, on_frontier
-from steinerscale.stats.intervals import bonferroni_interval, clip_to_limits
+from steinerscale.stats.intervals import clip_to_limits
 
 FEWEST_ITEMS = 20
-"""For any choice among ways."""
+"""The fewest items on which one way is chosen among several."""
 
 Rival = Sequence[Way]
 """One baseline, or the two votes between whose costs a way's own lies, the cheaper first."""
@@ -31,12 +30,12 @@ class Margin(NamedTuple):
 
 def margins(pairs: Sequence[Sequence[Way]], among: float, metric: str) -> list[Margin]:
     """Each way minus its baseline, with an interval that allows for its being one of `among` comparisons."""
-    task, paired = pairs[0][0].cell.task, [pair(*two) for two in pairs]
-    differences, found = [way.point[metric] - baseline.point[metric] for way, baseline in paired], []
-    for (way, baseline), plain in zip(paired, task.estimate(differences), strict=True):
-        if metric == task.score and (way.teams or baseline.teams):
-            plain = _with_unseen_misses(plain, task.options.level)
-        estimate = bonferroni_interval(plain, among, task.options.level)
+    task, paired, differences = pairs[0][0].cell.task, [pair(*two) for two in pairs], []
+    for way, baseline in paired:
+        ours, theirs = way.point[metric], baseline.point[metric]
+        differences.append(team_difference(ours, theirs) if way.teams or baseline.teams else ours - theirs)
+    found = []
+    for (way, baseline), estimate in zip(paired, task.estimate(differences, among), strict=True):
         if metric == task.score:
             # Whatever the replies that a short pool lacks would have said, the interval still holds.
             (our_fall, our_rise), (their_fall, their_rise) = _room_of_short_pools(way), _room_of_short_pools(baseline)
@@ -44,17 +43,6 @@ def margins(pairs: Sequence[Sequence[Way]], among: float, metric: str) -> list[M
             estimate = clip_to_limits(estimate._replace(low=low, high=high), -1, 1)
         found.append(Margin(way, baseline, estimate))
     return found
-
-
-def _with_unseen_misses(margin: Estimate, level: float) -> Estimate:
-    """No narrower than the share of items on which a team could fail, or succeed, though none in the sample does.
-
-    A team as run that is right on every item shows no variance, while a pooled vote at 99.3% varies smoothly. Their
-    difference would then look sure.
-    """
-    unseen = stats.wilson(0, margin.items or 1, level)[1]
-    low, high = np.minimum(margin.low, margin.value - unseen), np.maximum(margin.high, margin.value + unseen)
-    return margin._replace(low=float(low), high=float(high))
 
 
 def _room_of_short_pools(way: Way) -> tuple[float, float]:
@@ -71,12 +59,12 @@ def smallest_margin(way: Way, rivals: Sequence[Rival], among: float) -> Margin:
     found = iter(margins([(way, baseline) for rival in rivals for baseline in rival], among, task.score))
     for rival in rivals:
         own = [next(found) for _ in rival]
-        low, high = np.min([one.estimate.low for one in own]), np.max([one.estimate.high for one in own])
+        low, high = np.min([margin.estimate.low for margin in own]), np.max([margin.estimate.high for margin in own])
         # A loss is shown against the cheaper of two votes, and anything else against the dearer.
         named = own[0] if high < 0 else own[-1]
         over_rivals.append(named._replace(estimate=named.estimate._replace(low=float(low), high=float(high))))
-    position, estimate = stats.smallest_margin([margin.estimate for margin in over_rivals], task.options.level)
-    return over_rivals[position]._replace(estimate=clip_to_limits(estimate, -1, 1))
+    position, estimate = task.smallest_margin([margin.estimate for margin in over_rivals], task.score)
+    return over_rivals[position]._replace(estimate=estimate)
 
 
 class BudgetChoice(NamedTuple):
@@ -87,7 +75,7 @@ class BudgetChoice(NamedTuple):
     way: Way | None
     """None if nothing costs so little."""
     options: int = 1
-    """How many it was picked from. The sizes of a pooled curve move together, and count once."""
+    """How many ways it was picked from. The sizes of a pooled curve move together, and count once."""
     votes: Sequence[Way] = ()
     """What it must beat: each cell's largest plain vote within the budget."""
     lacking: str | None = None
@@ -95,9 +83,9 @@ class BudgetChoice(NamedTuple):
 
 
 def budget_choices(ways: TaskWays, group: CostGroup) -> Iterator[BudgetChoice]:
-    """At the budgets of the options, or else at a few round ones."""
-    kinds = {way.method for way in group.ways}
-    if not group.comparable or group.shared.items.sum() < FEWEST_ITEMS or len(kinds) < 2:
+    """The choice at each budget of the options, or else at a few round ones."""
+    methods = {way.method for way in group.ways}
+    if len(methods) < 2 or group.ways[0].items.sum() < FEWEST_ITEMS or not costs_compare(group.ways, group.unit):
         return
     by_cost = sorted(group.ways, key=lambda way: way.spent[group.unit])
     for budget in sorted(set(ways.task.options.budgets)) or _round_budgets(by_cost, group.unit):
@@ -134,7 +122,7 @@ def _cheapest_of_the_best(by_cost: Sequence[Way], votes: Sequence[Way], unit: st
 
 
 def _round_budgets(ways: Sequence[Way], unit: str) -> list[float]:
-    """Three round ones, evenly spaced in ratio up to the dearest way, and one for the dearest single agent."""
+    """Three round budgets, evenly spaced in ratio up to the dearest way, and one for the dearest single agent."""
     spent = np.array([way.spent[unit] for way in ways])
     if not (spent > 0).any():
         return [0.0]

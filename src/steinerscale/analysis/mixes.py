@@ -1,30 +1,30 @@
-"""The ways that mixed teams bring: each member alone, its own cell if the log has one, and mixes drawn from pools."""
+"""What a mixed team is set against: each member alone, that member's own cell, and mixes drawn from models' pools."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steinerscale import stats
-from steinerscale.analysis.cell.cell import Cell
-from steinerscale.analysis.cell.members import Members
-from steinerscale.analysis.cell.pool import spread, subset_count
+from steinerscale.analysis.cell.members import Members, type_metrics
+from steinerscale.analysis.cell.pool import subset_count, subset_means
 from steinerscale.analysis.cell.replies import FIRST
-from steinerscale.analysis.cell.team_metrics import own_metrics
 from steinerscale.analysis.ways import Way
 from steinerscale.hashing import fingerprint, without_unset
 from steinerscale.settings import MemberSetting, TeamSetting
-from steinerscale.stats.arrays import mean_present
+
+if TYPE_CHECKING:
+    from steinerscale.analysis.cell.cell import Cell
 
 _BRIEFING = ("system", "examples", "personas")
 _PROMPTING = ("prompt", "template", "enforce_format", "patterns", *_BRIEFING)
 
 
 def member_labels(team: TeamSetting) -> list[str]:
-    """One for each member. Those that are asked alike have the same."""
+    """A label for each member. Members that are asked alike have the same."""
     systems = [member.system for member in team.members]
     labels = []
     for member in team.members:
@@ -35,25 +35,24 @@ def member_labels(team: TeamSetting) -> list[str]:
     return labels
 
 
-def members_alone(cell: Cell) -> dict[Way, int]:
+def members_alone(cell: "Cell") -> dict[Way, int]:
     """Each member of a team without a pool as one agent, with its number of replies. It needs no run of its own."""
     if not (cell.no_pool and cell.sizes):
         return {}
-    replies, task, members, by_size = cell.replies, cell.task, cell.team.members, cell.turns.teams[FIRST]
+    replies, task, parts = cell.replies, cell.task, list(cell.turns.of(FIRST).values())
     if cell.reads_seat:
         # Members of other sizes were asked something else, and may even have held every clue.
-        largest = max(cell.first.ways or by_size)
-        by_size = {largest: by_size[largest]}
-    rows = np.concatenate([teams.rows.ravel() for teams in by_size.values()])
-    item = np.concatenate([np.repeat(teams.item, size) for size, teams in by_size.items()])
+        parts = [cell.turns.of(FIRST)[max(cell.first.ways or cell.sizes)]]
+    rows = np.concatenate([teams.rows.ravel() for teams in parts])
+    item = np.concatenate([np.repeat(teams.item, teams.rows.shape[1]) for teams in parts])
     if cell.team.imported:
         labels, seat = replies.models, replies.model[rows]
     else:
         labels = member_labels(cell.team)
-        seat = np.concatenate([np.arange(teams.rows.size) % len(members) for teams in by_size.values()])
-    scores, found = own_metrics(Members.of(replies, rows[:, None]), task), {}
+        seat = np.concatenate([np.arange(teams.rows.size) % len(labels) for teams in parts])
+    scores, found = type_metrics(Members.of(replies, rows[:, None]), task), {}
     for label in dict.fromkeys(labels):
-        own = np.isin(seat, [position for position, other in enumerate(labels) if other == label])
+        own = np.array([other == label for other in labels])[seat]
         if own.any():
             means = {name: stats.item_means(item[own], scores[name][own], task.items) for name in task.targets}
             cost, items = cell.meter.of_pool(item[own], rows[own]).first, ~np.isnan(means[task.score])
@@ -61,28 +60,26 @@ def members_alone(cell: Cell) -> dict[Way, int]:
     return found
 
 
-def solo_cells_of(mix: Cell, cells: Collection[Cell]) -> dict[str, Cell | None]:
+def solo_cells(mix: "Cell", cells: Collection["Cell"]) -> dict[str, "Cell | None"]:
     """By the label of each of a mix's members, the cell in which it answers alone and is asked in the same way."""
-    labelled = zip(member_labels(mix.team), mix.team.members, strict=True)
-    return {label: _solo_cell(mix, member, cells) for label, member in labelled}
+    found = {}
+    for label, member in zip(member_labels(mix.team), mix.team.members, strict=True):
+        alike = (solo for solo in same_sampling(mix, member.solo_id, cells) if _asked_alike(member, mix, solo))
+        found[label] = next(alike, None)
+    return found
 
 
-def _solo_cell(mix: Cell, member: MemberSetting, cells: Collection[Cell]) -> Cell | None:
-    for solo in same_sampling(mix, member.solo_id, cells):
-        if member.prompt or member.system:
-            asked = member if member.prompt else mix.condition
-            same_prompt = (solo.condition.prompt, solo.condition.template) == (asked.prompt, asked.template)
-            matches = same_prompt and briefing_of(solo) == briefing_of(mix) | without_unset({"system": member.system})
-        elif (own := own_sampling(solo)) or mix.condition.own_temperatures:
-            matches = settings_but(solo, *own) == settings_but(mix, *own)
-        else:
-            matches = solo.condition.id == mix.condition.id
-        if matches:
-            return solo
-    return None
+def _asked_alike(member: MemberSetting, mix: "Cell", solo: "Cell") -> bool:
+    if member.prompt or member.system:
+        asked = member if member.prompt else mix.condition
+        same_prompt = (solo.condition.prompt, solo.condition.template) == (asked.prompt, asked.template)
+        return same_prompt and briefing_of(solo) == briefing_of(mix) | without_unset({"system": member.system})
+    if (own := own_sampling(solo)) or mix.condition.own_temperatures:
+        return settings_but(solo, *own) == settings_but(mix, *own)
+    return solo.condition.id == mix.condition.id
 
 
-def same_sampling(cell: Cell, solo_id: str, cells: Collection[Cell]) -> list[Cell]:
+def same_sampling(cell: "Cell", solo_id: str, cells: Collection["Cell"]) -> list["Cell"]:
     """A model's own cells with this cell's sampling settings, in the order in which their conditions were declared."""
     records = [member.source for member in cell.team.members if member.solo_id == solo_id and member.source]
     # A model with a sampling key of its own has no cell at any other value.
@@ -92,25 +89,24 @@ def same_sampling(cell: Cell, solo_id: str, cells: Collection[Cell]) -> list[Cel
     return sorted(found, key=lambda other: order.index(other.condition.id))
 
 
-def own_sampling(cell: Cell) -> list[str]:
+def own_sampling(cell: "Cell") -> list[str]:
     """The sampling keys that the cell's first member has of its own, in place of the study's."""
     record = cell.team.members[0].source
     return list(record.own_sampling) if record else []
 
 
-def settings_but(cell: Cell, *keys: str) -> str:
+def settings_but(cell: "Cell", *keys: str) -> str:
     """A fingerprint that is the same for two cells whose conditions differ in nothing but these keys."""
-    return fingerprint(
-        cell.condition.model_dump(exclude={"id", "label", "kinds", "model_max_tokens", "own_temperatures", *keys})
-    )
+    ignored = {"id", "label", "kinds", "model_max_tokens", "own_temperatures", *keys}
+    return fingerprint(cell.condition.model_dump(exclude=ignored))
 
 
-def briefing_of(cell: Cell) -> dict[str, Any]:
-    """Those of `system`, `examples` and `personas` that its condition has."""
+def briefing_of(cell: "Cell") -> dict[str, Any]:
+    """The `system`, `examples` and `personas` of the cell's condition, where it has them."""
     return {key: value for key in _BRIEFING if (value := getattr(cell.condition, key))}
 
 
-def peers(cells: Collection[Cell]) -> list[list[Cell]]:
+def models_by_condition(cells: Collection["Cell"]) -> list[list["Cell"]]:
     """The cells with pools, by condition and with simulated ones apart, in the order in which teams were declared."""
     found: dict[tuple[str, bool], list[Cell]] = defaultdict(list)
     for cell in cells:
@@ -119,9 +115,9 @@ def peers(cells: Collection[Cell]) -> list[list[Cell]]:
     return [sorted(group, key=lambda cell: list(cell.settings).index(cell.team.id)) for group in found.values()]
 
 
-def drawn_mixes(cells: Collection[Cell]) -> Iterator[Way]:
+def drawn_mixes(cells: Collection["Cell"]) -> Iterator[Way]:
     """The round-1 mixes that the pools allow: those that the options name, or else one of each model."""
-    for models in peers(cells):
+    for models in models_by_condition(cells):
         by_label = {cell.team.label: cell for cell in models}
         for label, members in (models[0].task.options.mixes or {"one of each": list(by_label)}).items():
             can_be_drawn = len(set(members)) > 1 and set(members) <= by_label.keys()
@@ -129,7 +125,7 @@ def drawn_mixes(cells: Collection[Cell]) -> Iterator[Way]:
                 yield way
 
 
-def _drawn_mix(label: str, seats: Sequence[Cell]) -> Way | None:
+def _drawn_mix(label: str, seats: Sequence["Cell"]) -> Way | None:
     task, keep = seats[0].task, np.logical_and.reduce([cell.items for cell in seats])
     count, parts, costs = subset_count(int(keep.sum()), len(seats)), [], []
     for cell, members in Counter(seats).items():
@@ -138,6 +134,6 @@ def _drawn_mix(label: str, seats: Sequence[Cell]) -> Way | None:
             return None
         parts.append((cell.pool, cell.pool.subsets(members, keep, cell.seed("mix"), count).reshape(-1, members)))
         costs.append(cell.vote_costs.of_team(members))
-    scores = own_metrics(Members.joined(parts), task)
-    means = {name: spread(mean_present(scores[name].reshape(-1, count)), keep) for name in task.targets}
+    scores = type_metrics(Members.joined(parts), task)
+    means = {name: subset_means(scores[name], keep) for name in task.targets}
     return Way(seats[0], FIRST, len(seats), "drawn", means, reduce(add, costs), keep, label=label, seats=tuple(seats))

@@ -13,7 +13,7 @@ Unit = Literal["share", "points", "gap", "number", "change", "count", "amount"]
 """A share is written in percent and a difference of shares in points. `points` and `change` show their sign."""
 
 INTERVAL = re.compile(r"(\[[^][]{1,40}\])")
-"""Finds one in a sentence."""
+"""Finds an interval in a sentence."""
 
 _ROUNDING_ERROR = 1e-9
 _FORMATS: dict[Unit, tuple[int, str, str]] = {
@@ -28,7 +28,7 @@ _FORMATS: dict[Unit, tuple[int, str, str]] = {
 
 
 def estimate_of(row: Any) -> Estimate:
-    """The figure in one row of a table."""
+    """The estimate in one row of a table."""
     items, note = row["items"], row["note"]
     return Estimate(
         row["value"], row["low"], row["high"], None if pd.isna(items) else int(items), None if pd.isna(note) else note

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 import pandas as pd
@@ -13,7 +14,7 @@ from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.stats.arrays import Bools
 
 CELL = ("task", "team", "condition")
-FIGURES = ("metric", "value", "low", "high", "items")
+ESTIMATE = ("metric", "value", "low", "high", "items")
 _TEAM_KEYS = ("team", "baseline_team", "other")
 _COUNTS = ("round", "n", "n_from", "items", "enough_n", "next_pilot", "next_items")
 
@@ -34,7 +35,8 @@ class Table:
     keys: tuple[str, ...]
     needs: str
     """What the logs must hold for the table to have a row. It completes "It needs ..."."""
-    figures: tuple[str, ...] = FIGURES
+    figures: tuple[str, ...] = ESTIMATE
+    """The columns after the keys."""
     averaged: bool = False
     """Whether it has a `mean_` table, over models."""
     curve: str | None = None
@@ -58,23 +60,19 @@ class Table:
             if column.unit not in get_args(Unit):
                 raise SteinerscaleError(f"There is no unit '{column.unit}'. {suggest(column.unit, get_args(Unit))}")
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         columns = (*self.keys, *self.figures, "simulated", "note")
         return (*columns, "item_set") if "low" in self.figures else columns
 
-    @property
+    @cached_property
     def mean_keys(self) -> tuple[str, ...]:
         return tuple(key for key in self.keys if key not in _TEAM_KEYS and key not in self.chosen)
 
-    @property
+    @cached_property
     def mean(self) -> "Table":
-        keys = (self.keys[0], "teams", *self.mean_keys[1:])
-        return Table(
-            f"mean_{self.name}",
-            keys,
-            f"two or more models with rows in `{self.name}` on one task, and half of its items in common",
-        )
+        needs = f"two or more models with rows in `{self.name}` on one task, and half of its items in common"
+        return Table(f"mean_{self.name}", ("task", "teams", *self.mean_keys[1:]), needs)
 
     def frame(self, rows: Sequence[tuple[Any, ...]]) -> pd.DataFrame:
         frame = pd.DataFrame(rows, columns=list(self.columns))

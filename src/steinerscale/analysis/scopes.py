@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from steinerscale.analysis.cell.task import known_labels
+from steinerscale.analysis.cell.task import Options, known_labels
 from steinerscale.analysis.interfaces import TaskType
 from steinerscale.analysis.number_format import estimate_of
 from steinerscale.registry import TASK_TYPES
@@ -17,7 +17,7 @@ from steinerscale.stats import Estimate
 
 MOST_SMALL_POOLS = 0.1
 MOST_MODELS = 6
-"""More on one task are too many to show one by one."""
+"""More models than this on one task are too many to show one by one."""
 
 _Setting = TypeVar("_Setting", bound=Setting)
 
@@ -103,7 +103,7 @@ class Scope:
         return [Subject(team, rows) for team, rows in own.groupby("team", sort=False)]
 
     def protocols(self) -> list[str]:
-        """Those that have later rounds, the debates first."""
+        """The protocols that have later rounds, the debates first."""
         run = set(self.rows("revision").get("protocol", ()))
         declared = [protocol.label for protocol in self.settings.values() if protocol.type == "protocol"]
         return sorted((label for label in declared if label in run), key=self.is_control)
@@ -134,8 +134,8 @@ def where(frame: pd.DataFrame, **keys: Any) -> pd.DataFrame:
     return frame if keep.all() else frame.take(np.flatnonzero(keep))
 
 
-def figure(frame: pd.DataFrame, **keys: Any) -> Estimate | None:
-    """The figure of the row with these keys, unless it is absent or undefined."""
+def find_estimate(frame: pd.DataFrame, **keys: Any) -> Estimate | None:
+    """The estimate in the row with these keys, unless it is absent or undefined."""
     rows = where(frame, **keys)
     if len(rows) > 1:
         raise ValueError(f"{keys} names {len(rows)} rows")
@@ -152,7 +152,7 @@ def most_items(frame: pd.DataFrame) -> int:
     return int(frame["items"].max()) if "items" in frame and frame["items"].notna().any() else 0
 
 
-def furthest(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
+def largest_team_rows(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
     """The rows with the largest of each key in turn, from one source.
 
     That is `pooled`, which varies least, unless the teams as they were run go further without losing an item.
@@ -169,42 +169,35 @@ def furthest(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
 
 
 def find_scopes(
-    tables: Mapping[str, pd.DataFrame],
-    settings: Mapping[str, Setting],
-    condition: str | None = None,
-    subset: str | None = None,
-    *,
-    mean: bool = False,
-    level: float,
+    tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Setting], options: Options, condition: str | None
 ) -> list[Scope]:
     """For each task, the featured condition, and then further ones until every team has appeared."""
     tables = _PlainTables(tables)
     cells = tables["cells"]
-    if condition is not None:
-        known_labels("condition", [condition], set(cells["condition"]))
+    known_labels("condition", condition, set(cells["condition"]))
     cells = cells[cells["replies"] > 0]
     scopes = []
     for (simulated, family, task), own in cells.groupby(["simulated", "family", "task"]):
         chosen = list(_covering(own, condition))
-        name = f"{task} [{subset}]" if subset else task
+        name = f"{task} [{options.subset}]" if options.subset else task
         for label, rows in chosen:
-            scopes.append(
-                Scope(
-                    task,
-                    label,
-                    bool(simulated),
-                    TASK_TYPES[family],
-                    tuple(rows.loc[~rows["mixed"], "team"]),
-                    tuple(rows.loc[rows["mixed"], "team"]),
-                    name,
-                    name if len(chosen) == 1 else f"{name} ({label})",
-                    tables,
-                    settings,
-                    level,
-                    label == chosen[0][0],
-                    mean or int((~rows["mixed"]).sum()) > MOST_MODELS,
-                )
+            models, mixes = tuple(rows.loc[~rows["mixed"], "team"]), tuple(rows.loc[rows["mixed"], "team"])
+            scope = Scope(
+                task=task,
+                condition=label,
+                simulated=bool(simulated),
+                type=TASK_TYPES[family],
+                models=models,
+                mixes=mixes,
+                name=name,
+                title=name if len(chosen) == 1 else f"{name} ({label})",
+                tables=tables,
+                settings=settings,
+                level=options.level,
+                featured=label == chosen[0][0],
+                mean=options.mean or len(models) > MOST_MODELS,
             )
+            scopes.append(scope)
     return sorted(scopes, key=lambda scope: (scope.simulated, scope.type.name != "disjunctive", scope.type.name))
 
 
@@ -234,20 +227,20 @@ class _PlainTables(Mapping[str, pd.DataFrame]):
 
 
 def _covering(cells: pd.DataFrame, asked: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The one asked for; else the paper's prompt, the most replies, and the temperature nearest to the paper's."""
+    """Conditions until each team has one: as asked, or by the paper's prompt, most replies, nearest temperature."""
 
     def rank(condition: tuple[str, pd.DataFrame]) -> tuple[bool, bool, int, float]:
         label, rows = condition
         temperature = rows["temperature"].astype(float).fillna(0).iloc[0]
-        return (
-            label != asked,
-            not (rows["prompt"] == "answer_first").any(),
-            -rows["replies"].sum(),
-            abs(temperature - 0.4),
-        )
+        other_prompt = not (rows["prompt"] == "answer_first").any()
+        return label != asked, other_prompt, -rows["replies"].sum(), abs(temperature - 0.4)
 
     seen: set[str] = set()
     for label, rows in sorted(cells.groupby("condition"), key=rank):
         if not seen.issuperset(rows["team"]):
             seen.update(rows["team"])
             yield label, rows
+
+
+figure = find_estimate  # SHIM
+furthest = largest_team_rows  # SHIM

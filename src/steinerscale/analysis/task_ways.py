@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,28 +10,13 @@ import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
-from steinerscale.analysis.cell.chains import chain_ways
 from steinerscale.analysis.cell.replies import FIRST
-from steinerscale.analysis.mixes import drawn_mixes, members_alone, solo_cells_of
-from steinerscale.analysis.ways import Paired, Way, common_unit, cost_notes, join_notes, models_differ, side_by_side
+from steinerscale.analysis.mixes import drawn_mixes, solo_cells
+from steinerscale.analysis.ways import Way, common_unit, cost_notes, costs_compare, join_notes, side_by_side
 
-PRICED = "priced models"
-NO_COUNTS = "the log lacks token counts"
 _SAME_COST = 0.02
 """Costs this close count as equal. Two agents of one model differ a little by chance."""
 _FEWEST_VOTERS = 0.95
-
-
-class CellWays(NamedTuple):
-    """The ways that must be made while a cell's replies are in memory, beside those that the cell keeps itself."""
-
-    chains: list[Way]
-    selected: list[Way]
-    members: dict[Way, int]
-
-    @classmethod
-    def of(cls, cell: Cell) -> "CellWays":
-        return cls(list(chain_ways(cell)), [way for way, _ in cell.selections.found], members_alone(cell))
 
 
 class CostGroup(NamedTuple):
@@ -39,28 +24,16 @@ class CostGroup(NamedTuple):
 
     label: str
     unit: str
-    shared: Paired[Way]
-    """Each way, and the same over the shared items."""
-
-    @property
-    def ways(self) -> list[Way]:
-        return list(self.shared.ways.values())
-
-    @property
-    def comparable(self) -> bool:
-        """False for the ways of several unpriced models together, whose tokens add up to no cost at all."""
-        return self.unit == "money" or not models_differ(self.ways)
-
-    @property
-    def note(self) -> str | None:
-        left_out, total = len(self.shared.left_out), len(self.shared.left_out) + len(self.shared.ways)
-        lacking = f"leaves out {left_out:,} of {total:,} ways, which lack items" if left_out else None
-        return join_notes(*cost_notes(self.ways, self.unit), self.shared.note, lacking)
+    ways: list[Way]
+    originals: list[Way]
+    """The same ways, each over its own items."""
+    note: str | None
 
 
 class EqualVote(NamedTuple):
     """The plain vote of one cell that costs as much as some way."""
 
+    cell: Cell
     voters: float
     unit: str | None = None
     nearest: Sequence[Way] = ()
@@ -70,7 +43,7 @@ class EqualVote(NamedTuple):
 
     @property
     def too_dear(self) -> bool:
-        """Whether even one agent costs more than the way."""
+        """Whether even one agent costs more than the way. A dear member of a mix is then no rival to it."""
         return self.voters < _FEWEST_VOTERS
 
     @property
@@ -84,89 +57,95 @@ class EqualVote(NamedTuple):
 
 
 class TaskWays:
-    """Of a task's real cells, or of its simulated ones."""
+    """The ways of a task's real cells, or of its simulated ones."""
 
-    def __init__(self, cells: Mapping[Cell, CellWays]) -> None:
-        self.cells, self.task = cells, next(iter(cells)).task
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.cells, self.task = cells, cells[0].task
         self.drawn = list(drawn_mixes(cells))
         self.votes = {cell: cell.pooled.ways for cell in cells if cell.pool}
         """By cell and size. Each goes on as far as it takes to match the dearest way that it can be compared with."""
         sizes = dict.fromkeys(self.votes, 0.0)
-        for ways in _by_cost_basis(self.usable()).values():
-            unit = common_unit(ways)
-            dearest = max(ways, key=lambda way: way.spent[unit or "output_tokens"])
+        for ways in _by_cost_basis(self._usable()).values():
+            unit = common_unit(ways) or "output_tokens"
+            dearest = max(ways, key=lambda way: way.spent[unit])
             for cell in {way.cell for way in ways if way.source == "pooled"}:
-                sizes[cell] = max(sizes[cell], _voters(dearest, cell, unit or "output_tokens"))
+                sizes[cell] = max(sizes[cell], _voters(dearest, cell, unit))
         for cell, size in sizes.items():
             later = [way for curve in cell.rounds.values() for way in curve.ways.values()]
             self.votes[cell] = cell.votes_up_to(max([size, *(_voters(way, cell, way.token_unit) for way in later)]))
+        self.usable = self._usable()
+        """The ways that somebody could choose: round 1 from the pools wherever they reach, and the rest as run."""
 
-    def usable(self) -> list[Way]:
-        """The ways that somebody could choose: round 1 from the pools wherever they reach, and the rest as it was run.
-
-        A placebo needs another item's replies, so it is not among them.
-        """
+    def _usable(self) -> list[Way]:
         found = []
-        for cell, own in self.cells.items():
+        for cell in self.cells:
             votes = self.votes.get(cell, {})
             found += [*votes.values(), *(way for n, way in cell.first.ways.items() if n not in votes)]
             for stage, curve in cell.observed.items():
                 protocol = cell.protocol(stage.protocol)
+                # A placebo needs another item's replies, so nobody could choose it.
                 if stage != FIRST and not (protocol and protocol.meaning.borrows):
                     found += curve.ways.values()
-            found += [*cell.judged, *own.chains]
-            found += [way for way in own.selected if way.cost.whole and (way.source == "pooled" or not cell.pool)]
+            found += [*cell.judged, *cell.chains, *(way for way in aggregated(cell) if way.cost.whole)]
         return found + self.drawn
 
-    def verified_curves(self, cell: Cell) -> list[list[Way]]:
-        """For each verifier and each aggregator of its scores, the ways by size: from the pool, if there is one."""
-        curves: dict[object, list[Way]] = defaultdict(list)
-        for way in self.cells[cell].selected:
-            if way.verifier and (way.source == "pooled" or not cell.pool):
-                curves[way.method].append(way)
-        return list(curves.values())
+    def cost_groups(self) -> Iterator[CostGroup]:
+        for basis, ways in _by_cost_basis(self.usable).items():
+            begun = np.logical_or.reduce([way.cell.items for way in ways])
+            shared = side_by_side({way: way for way in ways}, begun, "so that every way is over the same")
+            paired, left_out = list(shared.ways.values()), shared.left_out
+            if paired and (unit := common_unit(paired)):
+                models = " + ".join(sorted({label for way in ways for label in way.cost.models}))
+                lacking = f"leaves out {len(left_out):,} of {len(ways):,} ways, which lack items" if left_out else None
+                note = join_notes(*cost_notes(paired, unit), shared.note, lacking)
+                yield CostGroup("priced models" if basis is None else models, unit, paired, list(shared.ways), note)
 
     def telling_sizes(self, curve: Sequence[Way]) -> list[Way]:
-        """Neighbouring sizes say much the same, so these are the largest, those that were run, and the largest for
-        which the pool has a vote of equal cost."""
+        """The points of a verifier's curve to judge: the largest, those run, and the largest with an equal vote."""
         cell = curve[0].cell
         matched = next((way.n for way in reversed(curve) if not self.equal_vote(way, cell).lacking), 0)
         return [way for way in curve if way.n > 1 and way.n in (*cell.sizes, matched, curve[-1].n)]
 
-    def cost_groups(self) -> Iterator[CostGroup]:
-        for basis, ways in _by_cost_basis(self.usable()).items():
-            begun = np.logical_or.reduce([way.cell.items for way in ways])
-            shared = side_by_side({way: way for way in ways}, begun, "so that every way is over the same")
-            if shared.ways and (unit := common_unit(list(shared.ways.values()))):
-                models = sorted({label for way in ways for label in way.cost.models})
-                yield CostGroup(PRICED if basis is None else " + ".join(models), unit, shared)
-
     def member_cells(self, mix: Way) -> list[Cell | None]:
         """For each different member of a mix, its own cell with a pool, if the log has one."""
-        found = mix.seats or solo_cells_of(mix.cell, self.cells).values()
+        found = mix.seats or solo_cells(mix.cell, self.cells).values()
         return [cell if cell in self.votes else None for cell in dict.fromkeys(found)]
 
     def equal_vote(self, way: Way, cell: Cell, unit: str | None = None) -> EqualVote:
         """The cell's vote that costs as much as a way, on the items that both have."""
-        votes = self.votes.get(cell)
-        if not votes:
-            return EqualVote(math.nan, lacking=cell.no_pool or "round 1 has no complete team")
+        if not (votes := self.votes.get(cell)):
+            return EqualVote(cell, math.nan, lacking=cell.no_pool or "round 1 has no complete team")
         both = [way, votes[1]]
         if not (unit := unit or common_unit(both)):
-            return EqualVote(math.nan, lacking=NO_COUNTS)
-        if unit != "money" and models_differ(both):
-            return EqualVote(math.nan, unit, lacking=next(cost_notes(both, unit)))
+            return EqualVote(cell, math.nan, lacking="the log lacks token counts")
+        if not costs_compare(both, unit):
+            return EqualVote(cell, math.nan, unit, lacking=next(cost_notes(both, unit)))
         voters = _voters(way, cell, unit)
         if math.isnan(voters):
-            return EqualVote(voters, unit, lacking="round 1 has no cost to compare with")
-        if voters < _FEWEST_VOTERS:
-            return EqualVote(voters, unit, lacking=f"this costs less than any vote: {voters:.0%} of one round-1 agent")
-        if voters > max(votes) * (1 + _SAME_COST):
+            lacking = "round 1 has no cost to compare with"
+        elif voters < _FEWEST_VOTERS:
+            lacking = f"this costs less than any vote: {voters:.0%} of one round-1 agent"
+        elif voters > max(votes) * (1 + _SAME_COST):
             lacking = f"this cost buys {voters:,.1f} round-1 agents, and the pooled curve stops at {max(votes)}"
-            return EqualVote(voters, unit, lacking=lacking)
-        size = min(max(voters, 1), max(votes))
-        nearest = {max(n for n in votes if n <= size + 1e-9), min(n for n in votes if n >= size - 1e-9)}
-        return EqualVote(voters, unit, [votes[n] for n in sorted(nearest)])
+        else:
+            size = min(max(voters, 1), max(votes))
+            nearest = {max(n for n in votes if n <= size + 1e-9), min(n for n in votes if n >= size - 1e-9)}
+            return EqualVote(cell, voters, unit, [votes[n] for n in sorted(nearest)])
+        return EqualVote(cell, voters, unit, lacking=lacking)
+
+
+def aggregated(cell: Cell) -> list[Way]:
+    """The aggregators' ways: on the pool if there is one, and else as run."""
+    return [way for way in cell.selections.ways if way.source == "pooled" or not cell.pool]
+
+
+def verified_curves(cell: Cell) -> list[list[Way]]:
+    """For each verifier and each aggregator of its scores, the ways by size."""
+    curves: dict[object, list[Way]] = defaultdict(list)
+    for way in aggregated(cell):
+        if way.verifier:
+            curves[way.method].append(way)
+    return list(curves.values())
 
 
 def _voters(way: Way, cell: Cell, unit: str) -> float:
@@ -174,15 +153,15 @@ def _voters(way: Way, cell: Cell, unit: str) -> float:
     assert cell.vote_costs
     one = cell.pooled.ways[1].on(way.items)
     spent, first = way.on(cell.items).spent[unit], one.spent[unit]
-    further = replace(one, cost=cell.vote_costs.further).spent[unit]
     if spent < first:
         return spent / first
+    further = replace(one, cost=cell.vote_costs.further).spent[unit]
     storing = replace(one, cost=cell.vote_costs.storing).spent[unit]
     return 1 + max(spent - first - storing, 0) / further if further else math.nan
 
 
 def _by_cost_basis(ways: Sequence[Way]) -> dict[frozenset[str] | None, list[Way]]:
-    """Those with a cost in money under None, and the others with token counts by the models that wrote them."""
+    """The ways with a cost in money under None, and the others with token counts by the models that wrote them."""
     found: dict[frozenset[str] | None, list[Way]] = defaultdict(list)
     for way in ways:
         if unit := common_unit([way]):

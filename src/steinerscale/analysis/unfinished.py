@@ -1,18 +1,20 @@
 """The cells that lack replies which their study asks for, and the marks that this puts on every result."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steinerscale.analysis.cell.task import Options, Task
+from steinerscale.analysis.cell.cell import Cell, cells_of
+from steinerscale.analysis.cell.replies import read_group
+from steinerscale.analysis.cell.task import AnalyzedTask, Options
 from steinerscale.analysis.number_format import counted
 from steinerscale.analysis.results import CELL, Table, Tables
 from steinerscale.logs.planned import count_work, is_abandoned
-from steinerscale.logs.reading import Log
+from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.storage.store import GroupKey
 
 _COUNTS = ("items_planned", "items_begun", "items_complete", "replies_planned", "replies_done", "scores_missing")
@@ -27,7 +29,7 @@ _OTHER_CELLS = {"baseline", "baseline_team", "other", "member", "finding"}
 _MOST_NAMED = 3
 
 
-class Progress:
+class UnfinishedCells:
     """Counts each group's replies against its plan, as the group is read."""
 
     def __init__(self, log: Log) -> None:
@@ -35,8 +37,8 @@ class Progress:
         self._seen: set[GroupKey] = set()
         self._rows: list[tuple[Any, ...]] = []
 
-    def add(self, task: Task, team_id: str, turns: pd.DataFrame = _NO_TURNS) -> None:
-        """`turns` has a row per turn, as `GroupReplies.turns` does."""
+    def add(self, task: AnalyzedTask, team_id: str, turns: pd.DataFrame = _NO_TURNS) -> None:
+        """Count one group. `turns` has a row per turn, as `GroupReplies.turns` does."""
         self._seen.add((task.name, team_id))
         cells, settings = self._log.cells, self._log.settings
         by_condition: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -47,23 +49,30 @@ class Progress:
             if self._log.shows(key) and not is_abandoned(requests, own, cells.latest):
                 by_condition[condition].append(count_work(requests, own, self._log.catalog.items(task.name)))
         for condition in {*by_condition, *turns["condition_id"].unique()}:
-            parts = by_condition[condition] or [_against_team_sizes(turns[turns["condition_id"] == condition])]
-            work = pd.concat(parts).groupby(level=0).sum()
-            work["unscored"] = turns[turns["condition_id"] == condition].groupby("item_id")["unscored"].sum()
+            own = turns[turns["condition_id"] == condition]
+            work = pd.concat(by_condition[condition] or [_against_team_sizes(own)]).groupby(level=0).sum()
+            work["unscored"] = own.groupby("item_id")["unscored"].sum()
             work = work.fillna(0).reindex(task.ids[task.selected]).dropna()
             planned, done, unscored = work[["planned", "done", "unscored"]].to_numpy(int).T
             if done.sum() < planned.sum() or unscored.any():
-                team = self._log.cells.teams[team_id]
+                team = cells.teams[team_id]
                 complete = (done == planned) & (unscored == 0)
                 counts = len(planned), (done > 0).sum(), complete.sum(), planned.sum(), done.sum(), unscored.sum()
                 self._rows.append((task.name, team.label, settings[condition].label, *counts, team.simulated, None))
+
+    def read_cells(self, groups: Iterable[Group], task: AnalyzedTask) -> Iterator[Cell]:
+        """These groups' cells, counting each group as it is read."""
+        for group in groups:
+            read = read_group(self._log, group, task)
+            self.add(task, group.team.id, read.turns)
+            yield from cells_of(read, task)
 
     def add_unread(self, options: Options, tasks: Collection[str], teams: Collection[str]) -> None:
         """Count the teams that the filters keep and that have no reply yet. Call it last."""
         log = self._log
         for name, team_id in sorted(log.cells.requests.keys() - self._seen):
             if (not tasks or name in tasks) and (not teams or log.settings[team_id].label in teams):
-                self.add(Task(log, name, options), team_id)
+                self.add(AnalyzedTask(log, name, options), team_id)
         known = {(name, log.settings[team_id].label) for name, team_id in self._seen}
         if teams:
             return

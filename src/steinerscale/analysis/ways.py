@@ -5,19 +5,19 @@ contrasts two, so it need not know where they came from.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 
 from steinerscale import stats
-from steinerscale.analysis.cell.replies import FIRST, Stage, TeamIds
-from steinerscale.analysis.cell.team_metrics import Point, as_point
+from steinerscale.analysis.cell.members import Point, as_point
+from steinerscale.analysis.cell.replies import FIRST, Stage, Teams
 from steinerscale.analysis.costs import AS_READ, COUNTED, FREE_VERIFIER, UNITS, UNLIKE_TOKENS, Cost
 from steinerscale.settings import ScorerSetting
+from steinerscale.stats import Statistic
 from steinerscale.stats.arrays import Bools, Floats
 
 if TYPE_CHECKING:
@@ -47,21 +47,19 @@ class Way:
     cost: Cost
     items: Bools
     """Which of the task's items it is over."""
-    teams: TeamIds | None = None
+    teams: Teams | None = None
     """None where its teams were not run, so that the scores and the cost are means for each of the task's items."""
     selector: str | None = None
     """What gives the team's answer, if not the task type's own rule: `JUDGE`, `STEPS` or an aggregator's name."""
+    verifier: ScorerSetting | None = None
+    """The verifier whose scores the `selector` reads."""
     label: str | None = None
     """The team's label, if it is not the cell's."""
     seats: tuple["Cell", ...] = ()
     """For a drawn mix, the cell of each member."""
     short: Bools | None = None
     """Where the source is `partial`, the items that have fewer than `n` replies."""
-    more: Mapping[str, stats.Statistic] = field(default_factory=dict)
-    """Metrics that are no mean over teams, for a claim that rests on one."""
     note: str | None = None
-    verifier: ScorerSetting | None = None
-    """The one whose scores the `selector` reads."""
 
     @property
     def team(self) -> str:
@@ -69,9 +67,9 @@ class Way:
 
     @property
     def keys(self) -> dict[str, Any]:
-        """The columns that name it in a table, beside the task and the condition."""
-        verifier = self.verifier and self.verifier.label
-        return {"team": self.team, **self.stage._asdict(), "selector": self.selector, "verifier": verifier, "n": self.n}
+        """The columns that name it within its cell."""
+        rule = {"selector": self.selector, "verifier": self.verifier and self.verifier.label}
+        return {"team": self.team, **self.stage._asdict(), **rule, "n": self.n, "source": self.source}
 
     @property
     def method(self) -> tuple[object, ...]:
@@ -83,16 +81,27 @@ class Way:
         return self.cell.mixed or self.source == "drawn"
 
     @property
-    def model_ids(self) -> frozenset[str]:
-        """The ids of the models that wrote its replies."""
-        return frozenset(self.cell.task.model_ids.get(label, label) for label in self.cost.models)
-
-    @property
     def is_plain_vote(self) -> bool:
         """Whether it is one model's round 1, under the task type's own rule."""
         return self.stage == FIRST and self.selector is None and not self.mixed
 
-    def per_item(self, values: Floats) -> Floats:
+    @property
+    def model_ids(self) -> frozenset[str]:
+        """The ids of the models that wrote its replies. Two labels of one model have tokens of one kind."""
+        return frozenset(self.cell.task.model_ids.get(label, label) for label in self.cost.models)
+
+    @property
+    def run_teams(self) -> Teams:
+        """`teams`, of a way that is known to have been run."""
+        assert self.teams
+        return self.teams
+
+    @property
+    def run(self) -> "tuple[Cell, int] | None":
+        """What is the same for all turns and rules of one set of teams. A chain starts afresh, and shares no reply."""
+        return (self.cell, self.n) if self.teams and self.selector != STEPS else None
+
+    def per_item(self, values: np.ndarray) -> Floats:
         """From a value for each team, the mean of each item's repeats. It is NaN outside the way's items."""
         if self.teams:
             values = stats.item_means(self.teams.item, values, len(self.items))
@@ -104,7 +113,7 @@ class Way:
         return as_point({name: self.per_item(values) for name, values in self.scores.items()}, self.cell.task.type)
 
     @property
-    def score(self) -> stats.Statistic:
+    def score(self) -> Statistic:
         return self.point[self.cell.task.score]
 
     def item_costs(self, unit: str) -> Floats:
@@ -134,27 +143,24 @@ class Way:
             note = "output tokens only, since the log lacks those of prompts"
         return stats.Estimate(stats.mean(per_item).value, items=int((~np.isnan(per_item)).sum()), note=note)
 
-    @property
-    def team_ids(self) -> TeamIds:
-        assert self.teams
-        return self.teams
-
-    @property
-    def run(self) -> "tuple[Cell, int] | None":
-        """What is the same for all turns and rules of one set of teams. A chain starts afresh, and shares no reply."""
-        return (self.cell, self.n) if self.teams and self.selector != STEPS else None
-
     def on(self, items: Bools) -> "Way":
         """The same way over only those of its items that are marked."""
         kept = self.items & items
         return self if kept.sum() == self.items.sum() else replace(self, items=kept)
 
-    def of_teams(self, teams: TeamIds) -> "Way":
-        """The same way with only those of its teams that are among these."""
-        positions, _ = self.team_ids.matching(teams)
-        if len(positions) == len(self.team_ids.item):
+    def with_metric_on(self, metric: str, items: Bools) -> "Way":
+        """The same way, with one metric known on only the marked items."""
+        if not (self.point[metric].present & ~items).any():
             return self
-        kept = self.team_ids.shared_with(teams)
+        kept = items[self.teams.item] if self.teams else items
+        return replace(self, scores={**self.scores, metric: np.where(kept, self.scores[metric], np.nan)})
+
+    def of_teams(self, teams: Teams) -> "Way":
+        """The same way with only those of its teams that are among these."""
+        positions, _ = self.run_teams.matching(teams)
+        if len(positions) == len(self.run_teams.item):
+            return self
+        kept = self.run_teams.shared_with(teams)
         return replace(
             self,
             scores={name: values[positions] for name, values in self.scores.items()},
@@ -174,7 +180,7 @@ class Paired(Generic[Key]):
     """The ways that had too few of the others' items."""
     note: str | None = None
 
-    @cached_property
+    @property
     def points(self) -> dict[Key, Point]:
         return {key: way.point for key, way in self.ways.items()}
 
@@ -193,17 +199,23 @@ def pair(*ways: Way) -> list[Way]:
 
     An unfinished run may lack some repeats of a later round, and round 1 must then lose them too.
     """
-    runs: dict[object, list[int]] = defaultdict(list)
-    for position, way in enumerate(ways):
+    shared: dict[object, Teams] = {}
+    for way in ways:
         if way.run:
-            runs[way.run].append(position)
-    narrowed = list(ways)
-    for positions in runs.values():
-        shared = reduce(TeamIds.shared_with, (ways[position].team_ids for position in positions))
-        for position in positions:
-            narrowed[position] = ways[position].of_teams(shared)
+            shared[way.run] = shared.get(way.run, way.run_teams).shared_with(way.run_teams)
+    narrowed = [way.of_teams(shared[way.run]) if way.run else way for way in ways]
     items = np.logical_and.reduce([way.items for way in narrowed])
     return [way.on(items) for way in narrowed]
+
+
+def team_difference(ours: Statistic, theirs: Statistic) -> Statistic:
+    """One score minus another, with an interval that allows for misses too rare to be among the items.
+
+    Teams that are right on every item show no variance, while a pooled vote at 99.3% varies smoothly. The plain
+    interval of their difference would then look sure.
+    """
+    plain = ours - theirs
+    return replace(plain, scale="team_difference") if plain.scale == "share_difference" else plain
 
 
 def contrast(way: Way, baseline: Way, metrics: Iterable[str], suffix: str = "") -> Point:
@@ -219,6 +231,8 @@ def side_by_side(
 
     The note counts the items that this loses `out_of` those given, and ends on the `reason`.
     """
+    if not ways:
+        return Paired()
     begun = np.logical_or.reduce([way.items for way in ways.values()])
     kept, _ = common_items({key: way.items for key, way in ways.items()}, begun, typical)
     keys = [key for key in ways if key in kept]
@@ -261,14 +275,14 @@ def common_unit(ways: Sequence[Way]) -> str | None:
     return None
 
 
-def models_differ(ways: Sequence[Way]) -> bool:
-    """Whether several models wrote these ways' replies. A token of one is then no measure of a token of another."""
-    return len(frozenset().union(*(way.model_ids for way in ways))) > 1
+def costs_compare(ways: Sequence[Way], unit: str) -> bool:
+    """False where several models wrote these ways' replies, and a token of one would stand for a token of another."""
+    return unit == "money" or len({model for way in ways for model in way.model_ids}) <= 1
 
 
 def cost_notes(ways: Sequence[Way], unit: str) -> Iterator[str]:
     """What must be said wherever these ways' costs stand side by side."""
-    if unit != "money" and models_differ(ways):
+    if not costs_compare(ways, unit):
         unpriced = sorted({label for way in ways for label in way.cost.models} - ways[0].cell.task.prices.keys())
         cause = f"there is no price for {', '.join(unpriced)}" if unpriced else "the log lacks the tokens of prompts"
         yield f"{UNLIKE_TOKENS}, and {cause}"

@@ -95,3 +95,13 @@
   tables: ["*health", "*summary"]
   what: [value, low, high, items, item_set, note, row gone]
   where: {value: 0, metric: [identical, changed_mind, answered_first, ignored_answer_first, "found_by_*"]}
+- reason: >-
+    Teams that are right on every item show no variance, so their difference from a pooled or predicted score looked sure.
+    Its interval now allows for misses too rare to be among the items.
+  tables: [cost, equal_cost, mean_equal_cost, equal_cost_teams, mixes, prediction, chain, mean_chain]
+  what: [low, high]
+  where: {metric: [gain, gain_over_voting, minus_mean_member, error]}
+- reason: The same.
+  tables: ["compare*", "*comparison"]
+  what: [low, high]
+  where: {source: both}

@@ -1,1 +1,1 @@
-"""Loading one cell (a task, a team and a condition) from a log, as arrays and curves."""
+"""One cell of a log (a task, a team and a condition): its replies as arrays, and the ways that they give."""

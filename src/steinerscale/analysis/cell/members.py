@@ -1,6 +1,6 @@
-"""Many teams' replies as arrays, in the form that aggregators and task types are given."""
+"""Many teams' replies as arrays, in the form that aggregators and task types are given, and those teams' metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steinerscale import stats
-from steinerscale.stats.arrays import Bools, Credits, Floats, Ints
+from steinerscale.analysis.cell.replies import Replies
+from steinerscale.analysis.cell.task import AnalyzedTask
+from steinerscale.analysis.interfaces import TaskType
+from steinerscale.errors import SteinerscaleError
+from steinerscale.registry import TASK_TYPES
+from steinerscale.stats.arrays import Bools, Credits, Floats, Ints, total
+
+PREDICTED_MSE = "mse_clipped_members"
+"""The error of a team's estimate that the paper's model predicts."""
+ONLY_ALL_OR_NOTHING = stats.Estimate(np.nan, items=0, note="it holds only for scores of 0 or 1, not for partial credit")
+
+Point = dict[str, stats.Statistic]
+"""The metrics of one way of answering."""
 
 
 class Ballots:
@@ -41,7 +53,7 @@ class Ballots:
 
     @cached_property
     def median_and_trimmed(self) -> tuple[Floats, Floats]:
-        """Of each team's `estimate`. One sort gives both."""
+        """The median and the trimmed mean of each team's `estimate`. One sort gives both."""
         return stats.median_and_trimmed(self.estimate)
 
     @property
@@ -50,7 +62,7 @@ class Ballots:
 
     @property
     def mean_logprob(self) -> Floats:
-        """Over all the tokens of the reply, where `logprob` is the sum over those of its answer."""
+        """The mean over all tokens of the reply, where `logprob` is the sum over the tokens of its answer."""
         return self._column("mean_logprob").astype(float)
 
     @property
@@ -69,11 +81,11 @@ class Ballots:
 
 
 class Members(Ballots):
-    """The same with their grades. The origin of `estimate` is the reference, so it is the error."""
+    """Ballots with their grades. The origin of `estimate` is the reference, so it is the error."""
 
     @classmethod
     def of(cls, source: object, rows: Ints) -> "Members":
-        """From positions in a `Replies` or a `Pool`. A pool has no `logprob`, `score` or `output_tokens`."""
+        """Teams from positions in a `Replies` or a `Pool`. A pool has no `logprob`, `score` or tokens."""
         return cls(lambda name: getattr(source, name)[rows])
 
     @classmethod
@@ -99,3 +111,48 @@ class Members(Ballots):
     def values(self) -> Floats:
         """The task type's `reply_values`, along one more axis after the members."""
         return self._column("values")
+
+
+def type_metrics(members: Members, task: AnalyzedTask) -> dict[str, Floats]:
+    """The task type's own `team_metrics`."""
+    with TASK_TYPES.blame(task.type.name):
+        found = {name: np.asarray(values, float) for name, values in task.type.team_metrics(members, task).items()}
+        if task.score not in found:
+            raise ValueError(f"team_metrics does not return its score, '{task.score}'")
+    return found
+
+
+def team_scores(rows: Ints, replies: Replies, task: AnalyzedTask) -> dict[str, Floats]:
+    """Every metric of each team that was run. `rows` is (teams, members)."""
+    members = Members.of(replies, rows)
+    credit, answered = members.credit, members.answered
+    mean = total(credit) / rows.shape[1]
+    best, worst = (mean > 0, mean == 1) if credit.dtype == bool else (credit.max(axis=1), credit.min(axis=1))
+    scores = {"pass": best, "all_correct": worst, "accuracy": mean, "no_answer": ~answered.any(axis=1)}
+    if rows.shape[1] > 1:
+        scores["unanimous"] = ((members.answer == members.answer[:, :1]) & answered).all(axis=1)
+    if task.type.cumulative:
+        rounds = [rows]
+        while (earlier := replies.previous[rounds[-1]]).max(initial=-1) >= 0:
+            rounds.append(earlier)
+        members = Members.of(replies, np.hstack(rounds))
+    scores |= type_metrics(members, task)
+    if task.type.theory:
+        scores |= task.type.theory.observed_metrics(members, task)
+    return {name: np.asarray(values, float) for name, values in scores.items()}
+
+
+def as_point(per_item: Mapping[str, Floats], task_type: TaskType) -> Point:
+    """Each metric's values per item, as a statistic."""
+    point = {}
+    for name, values in per_item.items():
+        is_share = not name.startswith(task_type.unbounded)
+        # The two types with a theory are known to keep to their ranges, and are the ones that must be fast.
+        if is_share and not task_type.theory and (np.abs(values - 0.5) > 0.5 + 1e-9).any():
+            raise SteinerscaleError(
+                f"The metric '{name}' of the task type '{task_type.name}' is outside 0 to 1, but is not `unbounded`."
+            )
+        point[name] = stats.mean(values, "share" if is_share else "positive")
+    if task_type.theory and {"pass", task_type.score} <= point.keys():
+        point["process_loss"] = task_type.theory.process_loss(point["pass"], point[task_type.score])
+    return point

@@ -1,6 +1,6 @@
-"""Each item's round-1 replies from one model under one condition: the only replies that may be subsampled."""
+"""Each item's round-1 replies from one model under one condition, and what teams drawn from them score."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,20 +8,31 @@ import numpy as np
 import pandas as pd
 
 from steinerscale import stats
+from steinerscale.analysis.cell.members import Members, type_metrics
 from steinerscale.analysis.cell.replies import Replies, Teams
-from steinerscale.stats.arrays import Bools, Credits, Floats, Ints, ratio
-from steinerscale.stats.decomposition import outlier_variance
+from steinerscale.analysis.cell.task import AnalyzedTask
+from steinerscale.registry import TASK_TYPES
+from steinerscale.stats.arrays import Bools, Credits, Floats, Ints, mean_present, ratio
 from steinerscale.stats.missing import accuracy_link_p
 from steinerscale.stats.shared_replies import distinct_replies
 
+USUAL_LARGEST_N = 30
+EXACT_UP_TO = 128
+LARGE_POOL = 20
+"""A smaller pool, taken as one team, can score far from what more agents would."""
+_EVERY_SIZE_UP_TO = 32
+_ROUND_SIZES = {40, 80, *(2**k for k in range(6, 17)), *(m * 10**k for k in range(1, 6) for m in (1, 2, 5))}
 _SUBSETS_IN_ALL = 100_000
 _MEMBERS_IN_ALL = 3_000_000
 _LINK_LEVEL = 0.01
 
+ScoresBySize = dict[int, dict[str, Floats]]
+"""By team size, each metric's value for each item."""
+
 
 @dataclass(frozen=True)
 class Pool:
-    """Flat arrays with an entry per reply, ordered by item, team size, repeat and agent."""
+    """The only replies that may be subsampled. Arrays have an entry per reply, ordered by item."""
 
     sizes: Ints
     """How many replies each item of the task has."""
@@ -34,16 +45,22 @@ class Pool:
     answer_keys: Ints
 
     @classmethod
-    def of(cls, teams: Iterable[Teams], replies: Replies, items: int, *, may_share: bool = False) -> "Pool":
-        """The teams' replies. Where the teams `may_share` them, as imported ones may, each is taken once."""
-        parts = list(teams)
+    def of(cls, parts: Sequence[Teams], replies: Replies, items: int, *, may_share: bool = False) -> "Pool":
+        """These teams' replies. Where the teams `may_share` them, as imported ones may, each is taken once."""
         item = np.concatenate([np.repeat(part.item, part.rows.shape[1]) for part in parts])
         rows = np.concatenate([part.rows.ravel() for part in parts])
         if may_share:
-            keep = _distinct(parts, item, replies.text[rows])
+            keep = _distinct(parts, item, replies.text_hash[rows])
             item, rows = item[keep], rows[keep]
-        rows = rows[np.argsort(item, kind="stable")].astype(np.int32)
+        rows = rows[np.argsort(item, kind="stable")]
         return cls(np.bincount(item, minlength=items), rows, *_columns(replies, rows), replies.answer_keys)
+
+    def only(self, replies: Bools) -> "Pool":
+        """The pool of the marked replies."""
+        if replies.all():
+            return self
+        kept, sizes = np.flatnonzero(replies), np.bincount(self.item[replies], minlength=len(self.sizes))
+        return Pool(sizes, self.rows[kept], *_columns(self, kept), self.answer_keys)
 
     @property
     def item(self) -> Ints:
@@ -51,19 +68,24 @@ class Pool:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @property
+    def smallest(self) -> int:
+        """The fewest replies of any item that has one."""
+        return int(self.sizes[self.sizes > 0].min())
+
+    @property
     def shared_answer(self) -> Ints:
         """`answer` in codes that can be compared between models."""
         return np.append(self.answer_keys, stats.ABSTAINS)[self.answer]
-
-    @cached_property
-    def credit_sums(self) -> Floats:
-        """Each item's total credit. Without partial credit, that is its number of correct replies."""
-        return np.bincount(self.item, self.credit, len(self.sizes)).astype(float)
 
     @property
     def partial_credit(self) -> bool:
         """Whether any of the model's replies to the task scored between 0 and 1."""
         return self.credit.dtype != bool
+
+    @cached_property
+    def credit_sums(self) -> Floats:
+        """Each item's total credit. Without partial credit, that is its number of correct replies."""
+        return np.bincount(self.item, self.credit, len(self.sizes)).astype(float)
 
     @cached_property
     def abstentions(self) -> Ints:
@@ -73,25 +95,15 @@ class Pool:
     def accuracy(self) -> Floats:
         return ratio(self.credit_sums, self.sizes)
 
-    def only(self, replies: Bools) -> "Pool":
-        """The pool of those of its replies that are marked."""
-        if replies.all():
-            return self
-        kept, sizes = np.flatnonzero(replies), np.bincount(self.item[replies], minlength=len(self.sizes))
-        return Pool(sizes, self.rows[kept], *_columns(self, kept), self.answer_keys)
+    def means(self, values: np.ndarray) -> Floats:
+        """Each item's mean of a value per reply, skipping NaN."""
+        return stats.item_means(self.item, values, len(self.sizes))
 
-    def by_item(self, values: np.ndarray, keep: Bools, padding: float) -> np.ndarray:
-        """A value per reply, as a padded array of (kept items, replies)."""
-        filled = np.arange(self.sizes[keep].max()) < self.sizes[keep, None]
+    def padded(self, values: np.ndarray, padding: float) -> np.ndarray:
+        """A value per reply, as an array of (items that have a reply, replies)."""
+        filled = np.arange(self.sizes.max()) < self.sizes[self.sizes > 0, None]
         result = np.full(filled.shape, padding, values.dtype)
-        result[filled] = values[keep[self.item]]
-        return result
-
-    def credit_of_best(self, ranking: np.ndarray, sizes: Sequence[int], keep: Bools) -> Floats:
-        """(sizes, items): the exact expected credit of the reply that `ranking` puts highest among N."""
-        result = np.full((len(sizes), len(keep)), np.nan)
-        padded = self.by_item(ranking, keep, np.nan), self.by_item(self.credit, keep, 0)
-        result[:, keep] = stats.best_of_n(*padded, self.sizes[keep], np.array(sizes)).T
+        result[filled] = values
         return result
 
     def tally(self) -> stats.Tally:
@@ -100,30 +112,13 @@ class Pool:
     def decompose(self, clip: float) -> stats.Decomposition:
         return stats.decompose(self.item, self.error, len(self.sizes), clip)
 
+    def deviations(self) -> Floats:
+        """Each estimate minus its item's median."""
+        return np.asarray(self.error - pd.Series(self.error).groupby(self.item).transform("median"))
+
     def dispersion(self, clip: float) -> Floats:
         """The standard deviation of each item's estimates, each held within `clip` of their median."""
-        return np.sqrt(
-            stats.decompose(self.item, self.error - self._medians[self.item], len(self.sizes), clip).variance
-        )
-
-    def limit_bounds(self, keep: Bools) -> tuple[stats.Statistic, stats.Statistic]:
-        """Bounds on the share of the kept items on which an unlimited team would be within one order."""
-        deviation = (self.error - self._medians[self.item])[(keep & (self.sizes - self.abstentions > 1))[self.item]]
-        return self.decompose(np.inf).limit_bounds(keep, outlier_variance(deviation))
-
-    @cached_property
-    def _medians(self) -> Floats:
-        medians: Floats = pd.Series(self.error).groupby(self.item).median().reindex(range(len(self.sizes))).to_numpy()
-        return medians
-
-    def means(self, values: np.ndarray) -> Floats:
-        """Each item's mean of a value per reply, skipping NaN."""
-        return stats.item_means(self.item, values, len(self.sizes))
-
-    def pooled_extent(self, wanted: int) -> tuple[int, Bools]:
-        """Where a pooled curve stops, which is at `wanted` or the smallest pool, and its items: all with a reply."""
-        keep = self.sizes > 0
-        return min(wanted, int(self.sizes[keep].min())), keep
+        return np.sqrt(stats.decompose(self.item, self.deviations(), len(self.sizes), clip).variance)
 
     def goes_with_accuracy(self, trait: np.ndarray, seed: Sequence[int]) -> bool:
         """Whether a number per item is linked to one agent's accuracy there, beyond chance."""
@@ -147,6 +142,29 @@ class Pool:
             drawn[sizes == replies] = shuffled[starts[sizes == replies, None, None] + patterns]
         return drawn
 
+    def drawn_teams(self, sizes: Sequence[int], seed: Sequence[int]) -> Iterator[tuple[int, Ints]]:
+        """Seeded subsets of each size, as (teams, members). Small ones are nested, which keeps their curve smooth."""
+        keep = self.sizes > 0
+        if small := [n for n in sizes if n <= _EVERY_SIZE_UP_TO]:
+            nested = self.subsets(small[-1], keep, seed).reshape(-1, small[-1])
+            yield from ((n, nested[:, :n]) for n in small)
+        yield from ((n, self.subsets(n, keep, seed).reshape(-1, n)) for n in sizes[len(small) :])
+
+    def credit_of_best(self, ranking: np.ndarray, sizes: Sequence[int]) -> Floats:
+        """(sizes, items): the exact expected credit of the reply that `ranking` puts highest among N."""
+        keep = self.sizes > 0
+        ranked = self.padded(ranking, np.nan), self.padded(self.credit, 0)
+        return spread(stats.best_of_n(*ranked, self.sizes[keep], np.array(sizes)).T, keep)
+
+    def best_and_worst(self, sizes: Sequence[int]) -> ScoresBySize:
+        """`pass` and `all_correct`: the exact expected credit of the best and of the worst of N replies."""
+        if self.partial_credit:
+            best, worst = self.credit_of_best(self.credit, sizes), self.credit_of_best(-self.credit, sizes)
+        else:
+            best = stats.pass_at(self.credit_sums, self.sizes, sizes[-1]).T[np.subtract(sizes, 1)]
+            worst = stats.all_correct(self.credit_sums, self.sizes, sizes[-1]).T[np.subtract(sizes, 1)]
+        return {n: {"pass": best[index], "all_correct": worst[index]} for index, n in enumerate(sizes)}
+
 
 def _columns(source: Replies | Pool, rows: Ints) -> tuple[Ints, Credits, Floats, Floats | None]:
     # Where the task type has no errors, all replies share one NaN, and so do their pools.
@@ -164,13 +182,59 @@ def _distinct(parts: Sequence[Teams], item: Ints, text: Ints) -> Bools:
     return distinct_replies(item, np.repeat(largest_first, sizes), seat, text, repeat)
 
 
+def pooled_scores(
+    pool: Pool, sizes: Sequence[int], task: AnalyzedTask, seed: Sequence[int]
+) -> tuple[ScoresBySize, str | None]:
+    """The means over each item's subsets, and a note on the method. A short pool scores as all its replies do."""
+    by_size: ScoresBySize = {n: {} for n in sizes}
+    usable, note = np.minimum(pool.sizes, sizes[-1]), None
+    for largest in np.unique(usable[usable > 0]).tolist():
+        keep, own_sizes = usable == largest, sorted({min(n, largest) for n in sizes})
+        found, note = _subset_scores(pool.only(keep[pool.item]), own_sizes, task, seed)
+        for n, scores in by_size.items():
+            for name, values in found[min(n, largest)].items():
+                scores[name] = np.where(keep, values, scores.get(name, np.nan))
+    return by_size, note
+
+
+def _subset_scores(
+    pool: Pool, sizes: Sequence[int], task: AnalyzedTask, seed: Sequence[int]
+) -> tuple[ScoresBySize, str | None]:
+    """The means are exact where the task type has a formula, and else over seeded subsets."""
+    with TASK_TYPES.blame(task.type.name):
+        exact = task.type.pooled_metrics(pool, sizes, task)
+    by_size, sampled = pool.best_and_worst(sizes), [n for n in sizes if task.score not in exact.get(n, ())]
+    for n, drawn in pool.drawn_teams(sampled, seed):
+        if n == 1:  # Teams of one need no sampling.
+            alone = type_metrics(Members.of(pool, np.arange(len(pool.rows))[:, None]), task)
+            by_size[n] |= {name: pool.means(values) for name, values in alone.items()}
+        else:
+            by_team = type_metrics(Members.of(pool, drawn), task)
+            by_size[n] |= {name: subset_means(values, pool.sizes > 0) for name, values in by_team.items()}
+    silent = stats.all_correct(pool.abstentions, pool.sizes, sizes[-1])
+    for n in sizes:
+        by_size[n] |= exact.get(n, {}) | {"no_answer": silent[:, n - 1], "accuracy": pool.accuracy}
+    last_exact = max(set(sizes) - set(sampled), default=0)
+    return by_size, f"{task.score} above N = {last_exact} is over seeded subsets" if sampled and last_exact else None
+
+
+def curve_sizes(top: int, also: Iterable[int]) -> list[int]:
+    """The sizes of a curve up to `top`: every small one, then the round ones, and any further ones."""
+    return sorted(n for n in {*range(1, _EVERY_SIZE_UP_TO + 1), *_ROUND_SIZES, *also, top} if n <= top)
+
+
 def subset_count(items: int, size: int) -> int:
     """Subsets per item. The error of a mean over items depends on their number in all, and so does the time."""
     return int(np.clip(min(_SUBSETS_IN_ALL, _MEMBERS_IN_ALL // size) // max(items, 1), 8, 500))
 
 
+def subset_means(by_subset: np.ndarray, keep: Bools) -> Floats:
+    """From a value for each subset that was drawn for the kept items, the mean for each of the task's items."""
+    return spread(mean_present(by_subset.reshape(keep.sum(), -1)), keep)
+
+
 def spread(values: Floats, keep: Bools) -> Floats:
-    """Values of the kept items, as an array over all of the task's items."""
-    result = np.full(len(keep), np.nan)
-    result[keep] = values
+    """Values of the kept items, along the last axis, as an array over all of the task's items."""
+    result = np.full((*values.shape[:-1], len(keep)), np.nan)
+    result[..., keep] = values
     return result

@@ -1,1 +1,1 @@
-"""One `Analysis` in each module. Every module here is found and loaded, so a new one needs no edit elsewhere."""
+"""The built-in `Analysis` classes. Every module here is found and loaded, so a new one needs no edit elsewhere."""

@@ -1,17 +1,17 @@
 """The tables between all of a task's ways: `ways`, which lists them, `answer`, which judges them, and their costs."""
 
+import math
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.claims import Claim, claims
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.margins import budget_choices
-from steinerscale.analysis.results import CELL, FIGURES, Table, item_set
-from steinerscale.analysis.table_builder import TableBuilder, pick
+from steinerscale.analysis.results import CELL, ESTIMATE, Table, item_set
+from steinerscale.analysis.table_builder import Metrics, TableBuilder, pick
 from steinerscale.analysis.tables import costs, mixes
-from steinerscale.analysis.task_ways import CellWays, TaskWays
+from steinerscale.analysis.task_ways import TaskWays
 from steinerscale.analysis.ways import Way, common_unit
 from steinerscale.stats import Estimate
 
@@ -21,71 +21,35 @@ ANSWER = Table(
     "answer",
     (*CELL, "question", "against", "verdict", "way", "baseline", *_WAY, "budget", "voters"),
     "a complete round-1 team",
-    (*FIGURES, "cost", "baseline_cost", "unit"),
+    (*ESTIMATE, "cost", "baseline_cost", "unit"),
 )
 
 
 @ANALYSES.register
 class AnswerAnalysis(Analysis):
     name = "answer"
-    tables = (
-        ANSWER,
-        WAYS,
-        costs.FRONTIER,
-        costs.BEST_CHOICE,
-        costs.EQUAL_COST,
-        costs.EQUAL_COST_TEAMS,
-        costs.COST,
-        mixes.MIXES,
-        mixes.SYNTHETIC_MIXES,
-    )
+    tables = (ANSWER, WAYS, *costs.TABLES, mixes.MIXES, mixes.SYNTHETIC_MIXES)
 
-    def add_cell(self, cell: Cell, builder: TableBuilder) -> CellWays:
-        return CellWays.of(cell)
+    def add_cell(self, cell: Cell, builder: TableBuilder) -> None:
+        _ = cell.chains, cell.selections, cell.members  # The cell keeps these, but can make them only now.
 
-    def add_task(self, cells: Mapping[Cell, CellWays], builder: TableBuilder) -> None:
-        names = _WayNames(builder)
+    def add_task(self, cells: Collection[Cell], builder: TableBuilder) -> None:
         for simulated in (False, True):
-            if own := {cell: ways for cell, ways in cells.items() if cell.simulated == simulated}:
-                _add_ways(TaskWays(own), names, builder)
+            if own := [cell for cell in cells if cell.simulated == simulated]:
+                _add_ways(TaskWays(own), builder)
 
 
-class _WayNames:
-    """Gives each way its id, and its rows in `ways` when it is first named."""
-
-    def __init__(self, builder: TableBuilder) -> None:
-        self._builder = builder
-        self._scores: dict[str, int] = {}
-        """By id, a checksum of the way's scores."""
-
-    def __call__(self, way: Way) -> str:
-        cell, task = way.cell, way.cell.task
-        place = task.name, way.team, cell.condition.label, way.stage.protocol, f"round {way.stage.round}"
-        name = " | ".join(filter(None, [*place, way.selector, way.keys["verifier"], f"n={way.n}", way.source]))
-        checksum = zlib.crc32(way.score.columns[0].tobytes())
-        if self._scores.get(name, checksum) != checksum:
-            name += f" | {checksum:08x}"  # The same way over fewer items or teams, as a claim pairs it.
-        figures = dict(way.more)
-        if name not in self._scores:
-            self._scores[name] = checksum
-            metrics = task.targets if way.selector else (*task.targets, "pass", task.type.potential, "process_loss")
-            figures = pick(way.point, metrics) | figures
-        unit = common_unit([way]) if way.cost.whole else None
-        keys = {"way": name, "source": way.source, "cost": way.spent[unit] if unit else None, "unit": unit, **way.keys}
-        self._builder.add(WAYS, cell, figures, way.note, **keys)
-        return name
-
-
-def _add_ways(ways: TaskWays, names: _WayNames, builder: TableBuilder) -> None:
-    for cell, own in ways.cells.items():
+def _add_ways(ways: TaskWays, builder: TableBuilder) -> None:
+    listing = _WayListing(builder)
+    for cell in ways.cells:
         as_run = [way for curve in cell.observed.values() for way in curve.ways.values()]
-        for way in (*ways.votes.get(cell, {}).values(), *as_run, *cell.judged, *own.chains, *own.selected):
-            names(way)
+        for way in (*ways.votes.get(cell, {}).values(), *as_run, *cell.judged, *cell.chains, *cell.selections.ways):
+            listing.add(way)
         costs.add_token_costs(ways, cell, builder)
-        if cell.mixed and own.members:
-            mixes.add_run_mix(cell, own.members, ways.cells, builder)
+        if cell.mixed and cell.members:
+            mixes.add_run_mix(cell, ways.cells, builder)
     for mix in ways.drawn:
-        names(mix)
+        listing.add(mix)
         mixes.add_drawn_mix(mix, builder)
     groups = list(ways.cost_groups())
     choices = [choice for group in groups for choice in budget_choices(ways, group)]
@@ -94,18 +58,43 @@ def _add_ways(ways: TaskWays, names: _WayNames, builder: TableBuilder) -> None:
     for choice in choices:
         costs.add_best_choice(choice, builder)
     for claim in claims(ways, choices):
-        _add_claim(claim, names, builder)
+        _add_claim(claim, listing, builder)
 
 
-def _add_claim(claim: Claim, names: _WayNames, builder: TableBuilder) -> None:
-    cell, way, baseline = claim.cell, claim.way, claim.baseline
-    row: dict[str, Any] = {"task": cell.task.name, "team": cell.team.label, "condition": cell.condition.label}
-    row |= (claim.estimate or Estimate(float("nan")))._asdict()
+class _WayListing:
+    """Writes the table `ways`."""
+
+    def __init__(self, builder: TableBuilder) -> None:
+        self._builder = builder
+        self._checksums: dict[str, int] = {}
+        """By id, a checksum of the way's scores."""
+
+    def add(self, way: Way, further: Metrics | None = None) -> str:
+        """Give a way its rows, unless it has them, and any `further` ones. Returns its id."""
+        task, metrics = way.cell.task, further or {}
+        place = task.name, way.team, way.cell.condition.label, way.stage.protocol, f"round {way.stage.round}"
+        id = " | ".join(filter(None, [*place, way.selector, way.keys["verifier"], f"n={way.n}", way.source]))
+        checksum = zlib.crc32(way.score.columns[0].tobytes())
+        if self._checksums.get(id, checksum) != checksum:
+            id += f" | {checksum:08x}"  # The same way over fewer items or teams, as a claim pairs it.
+        if id not in self._checksums:
+            self._checksums[id] = checksum
+            names = task.targets if way.selector else (*task.targets, "pass", task.type.potential, "process_loss")
+            metrics = pick(way.point, names) | metrics
+        unit = common_unit([way]) if way.cost.whole else None
+        self._builder.add_way(WAYS, way, metrics, way.note, way=id, cost=way.spent[unit] if unit else None, unit=unit)
+        return id
+
+
+def _add_claim(claim: Claim, listing: _WayListing, builder: TableBuilder) -> None:
+    way, baseline, metric = claim.way, claim.baseline, claim.metric or claim.cell.task.score
+    row = claim.cell.keys | (claim.estimate or Estimate(math.nan))._asdict()
+    row |= {name: getattr(claim, name) for name in ("question", "against", "verdict", "budget", "voters", "note")}
     if way:
-        row |= {"way": names(way), **way.keys, "item_set": item_set(way.items) if claim.estimate else None}
+        row |= way.keys | {"item_set": item_set(way.items) if claim.estimate else None}
+        row["way"] = listing.add(way, {metric: claim.statistic} if claim.statistic else None)
+        row["baseline"] = listing.add(baseline) if baseline else None
         if unit := common_unit([way, baseline or way]):
             row |= {"unit": unit, "cost": way.spent[unit] if way.cost.whole else None}
             row["baseline_cost"] = baseline.spent[unit] if baseline else None
-    row |= {name: getattr(claim, name) for name in ("question", "against", "verdict", "budget", "voters")}
-    row |= {"baseline": names(baseline) if baseline else None, "simulated": cell.simulated, "note": claim.note}
-    builder.record(ANSWER, metric=claim.metric or cell.task.score, **row)
+    builder.record(ANSWER, metric=metric, **row)

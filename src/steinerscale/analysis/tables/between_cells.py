@@ -1,16 +1,14 @@
 """Round 1 of cells that differ in one thing: the temperature, the prompt or the model."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
-from typing import Any
 
 from steinerscale import stats
-from steinerscale.analysis.categories import proper_subsets
 from steinerscale.analysis.cell.cell import Cell
-from steinerscale.analysis.cell.pooled_curves import USUAL_LARGEST_N
+from steinerscale.analysis.cell.pool import USUAL_LARGEST_N
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
-from steinerscale.analysis.mixes import briefing_of, peers, same_sampling, settings_but
+from steinerscale.analysis.mixes import briefing_of, models_by_condition, same_sampling, settings_but
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder, pick
 from steinerscale.analysis.ways import Way, contrast, pair
@@ -57,47 +55,43 @@ class BetweenCellsAnalysis(Analysis):
         for sweep in sweeps.values():
             if len({cell.condition.temperature for cell in sweep}) > 1:
                 _add_sweep(sorted(sweep, key=lambda cell: cell.condition.temperature or 0), builder)
-        for models in peers(cells):
+        for models in models_by_condition(cells):
             if models[0].task.type.theory:
                 _add_differences(models, builder)
             if models[0].task.type.error:
                 _add_correlations(models, builder)
 
 
-def _shared_sizes(cells: Sequence[Cell]) -> Iterator[tuple[str, dict[int, list[Way]]]]:
-    """For each source, the round-1 ways that all the cells have. Pooled ones are for one agent and the most."""
+def _shared_sizes(cells: Sequence[Cell]) -> list[list[Way]]:
+    """The cells' round-1 ways at each size that all ran, and then the pooled ones for one agent and for the most."""
     observed = sorted(set.intersection(*(set(cell.first.ways) for cell in cells)))
-    if observed:
-        yield "observed", {n: [cell.first.ways[n] for cell in cells] for n in observed}
+    found = [[cell.first.ways[n] for cell in cells] for n in observed]
     if pooled := set.intersection(*(set(cell.pooled.ways) for cell in cells)):
         largest = max([n for n in observed if n in pooled and n > 1] or pooled)
-        yield "pooled", {n: [cell.pooled.ways[n] for cell in cells] for n in sorted({1, largest})}
+        found += [[cell.pooled.ways[n] for cell in cells] for n in sorted({1, largest})]
+    return found
 
 
 def _add_sweep(sweep: Sequence[Cell], builder: TableBuilder) -> None:
-    task = sweep[0].task
-    metrics = ("pass", *task.targets, "accuracy", "unanimous", "dispersion")
-    reported = {(source, max(by_size)): by_size[max(by_size)] for source, by_size in _shared_sizes(sweep)}
+    names = ("pass", *sweep[0].task.targets, "accuracy", "unanimous", "dispersion")
+    largest = {ways[0].source: ways for ways in _shared_sizes(sweep)}
+    reported = {(source, ways[0].n): ways for source, ways in largest.items()}
     # The paper's findings on temperature are about teams of this size.
     if all(USUAL_LARGEST_N in cell.pooled.ways for cell in sweep):
         reported["pooled", USUAL_LARGEST_N] = [cell.pooled.ways[USUAL_LARGEST_N] for cell in sweep]
-    for (source, _), unpaired in reported.items():
+    for unpaired in reported.values():
         ways = pair(*unpaired)
-        coldest = ways[0]
-        for way in ways:
-            figures = pick(way.point, metrics) | {"team_gain": _team_gain(way)}
+        coldest, team_gains = ways[0], [way.score - way.point["accuracy"] for way in ways]
+        for way, team_gain in zip(ways, team_gains, strict=True):
+            metrics = pick(way.point, names) | {"team_gain": team_gain}
             if way is not coldest:
-                figures |= contrast(way, coldest, metrics, "_change")
-                figures["team_gain_change"] = _team_gain(way) - _team_gain(coldest)
-                if "dispersion" in figures:
-                    spread = way.point["dispersion"], coldest.point["dispersion"]
-                    figures["dispersion_ratio"] = stats.quotient(*spread, "positive")
-            keys: dict[str, Any] = {"baseline": sweep[0].condition.label, "temperature": way.cell.condition.temperature}
-            builder.add(TEMPERATURE, way.cell, figures, n=way.n, source=source, **keys)
-
-
-def _team_gain(way: Way) -> stats.Statistic:
-    return way.score - way.point["accuracy"]
+                metrics |= contrast(way, coldest, names, "_change")
+                metrics["team_gain_change"] = team_gain - team_gains[0]
+                if "dispersion" in metrics:
+                    dispersions = way.point["dispersion"], coldest.point["dispersion"]
+                    metrics["dispersion_ratio"] = stats.quotient(*dispersions, "positive")
+            baseline, temperature = sweep[0].condition.label, way.cell.condition.temperature
+            builder.add_way(TEMPERATURE, way, metrics, baseline=baseline, temperature=temperature)
 
 
 def _plainest_prompt(cell: Cell, cells: Collection[Cell]) -> Cell | None:
@@ -120,36 +114,31 @@ def _plainest_prompt(cell: Cell, cells: Collection[Cell]) -> Cell | None:
 
 
 def _add_intervention(cell: Cell, baseline: Cell, builder: TableBuilder) -> None:
-    metrics = (*cell.task.targets, "pass", "no_answer")
+    names = (*cell.task.targets, "pass", "no_answer")
     prompt = cell.condition.prompt if cell.team.id == baseline.team.id else None
-    keys = {
-        "prompt": "+".join([prompt or "per_member", *briefing_of(cell)]),
-        "baseline_team": baseline.team.label,
-        "baseline": baseline.condition.label,
-    }
-    for source, by_size in _shared_sizes([cell, baseline]):
-        for n, (way, plain) in by_size.items():
-            scores = {name: way.point[name].where(plain.point[name].present) for name in metrics}
-            builder.add(
-                INTERVENTIONS, cell, scores | contrast(way, plain, metrics, "_change"), n=n, source=source, **keys
-            )
+    keys = {"baseline_team": baseline.team.label, "baseline": baseline.condition.label}
+    keys["prompt"] = "+".join([prompt or "per_member", *briefing_of(cell)])
+    for way, plain in _shared_sizes([cell, baseline]):
+        scores = {name: way.point[name].where(plain.point[name].present) for name in names}
+        builder.add_way(INTERVENTIONS, way, scores | contrast(way, plain, names, "_change"), **keys)
 
 
 def _add_differences(models: Sequence[Cell], builder: TableBuilder) -> None:
     for baseline, cell in combinations(models, 2):
-        for n, (ours, theirs) in dict(_shared_sizes([cell, baseline]))["pooled"].items():
-            figures = contrast(ours, theirs, cell.task.targets)
-            builder.add(TEAM_DIFFERENCES, cell, figures, baseline_team=baseline.team.label, n=n, source="pooled")
+        for ours, theirs in _shared_sizes([cell, baseline]):
+            if ours.source == "pooled":
+                metrics = contrast(ours, theirs, cell.task.targets)
+                builder.add_way(TEAM_DIFFERENCES, ours, metrics, baseline_team=baseline.team.label)
 
 
 def _add_correlations(models: Sequence[Cell], builder: TableBuilder) -> None:
     task = models[0].task
     parts = [(cell, cell.pool.decompose(task.options.clip)) for cell in models if cell.pool]
-    named = {name: keep for cell in models for name, keep in proper_subsets(task, cell.items).items()}
+    named = {name: keep for cell in models for name, keep in task.proper_subsets(cell.items).items()}
     for subset, keep in ({"all": task.selected} | named).items():
         for (cell, ours), (other, theirs) in combinations(parts, 2):
-            figures = {
-                metric: stats.bias_correlation(ours.where(keep), theirs, corrected=corrected)
-                for metric, corrected in (("correlation", False), ("corrected_correlation", True))
+            metrics = {
+                "correlation": stats.bias_correlation(ours.where(keep), theirs, corrected=False),
+                "corrected_correlation": stats.bias_correlation(ours.where(keep), theirs, corrected=True),
             }
-            builder.add(BIAS_CORRELATION, cell, figures, subset=subset, other=other.team.label)
+            builder.add(BIAS_CORRELATION, cell, metrics, subset=subset, other=other.team.label)

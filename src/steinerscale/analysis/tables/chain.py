@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
-from steinerscale.analysis.cell.chains import Chains, StepPools, relayed, step_counts
-from steinerscale.analysis.cell.pooled_curves import EXACT_UP_TO, curve_sizes
+from steinerscale.analysis.cell.chains import Chains, final_scores, relayed, step_counts
+from steinerscale.analysis.cell.members import Point
+from steinerscale.analysis.cell.pool import EXACT_UP_TO, LARGE_POOL, curve_sizes
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder
-from steinerscale.analysis.tables.summary import LARGE_POOL
+from steinerscale.analysis.ways import enough_left, team_difference
+from steinerscale.stats.arrays import Bools, Floats, Ints
 from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
 
 _NEEDS = "`protocol: relay` on a task whose items have steps"
 CHAIN = Table("chain", (*CELL, "protocol", "source", "n", "steps"), _NEEDS, averaged=True, curve="n")
 BREAKS = Table("chain_breaks", (*CELL, "protocol", "n", "step"), _NEEDS, averaged=True)
-
-Figures = dict[str, stats.Statistic]
 
 
 @ANALYSES.register
@@ -30,7 +31,7 @@ class ChainAnalysis(Analysis):
     def add_cell(self, cell: Cell, builder: TableBuilder) -> None:
         for protocol, by_size in relayed(cell).items():
             lengths, keep = step_counts(cell), next(iter(by_size.values())).keep
-            if pools := StepPools.of(cell, protocol, keep):
+            if pools := _step_pools(cell, protocol, keep):
                 # What teams did is set against what they could have done, so both are over the same items.
                 keep = pools.present[:, 0]
                 by_size = {n: replace(chains, keep=keep) for n, chains in by_size.items()}
@@ -38,44 +39,82 @@ class ChainAnalysis(Analysis):
             left_out = int((begun & ~keep).sum())
             note = f"leaves out {left_out:,} of {begun.sum():,} items, which lack a whole chain" if left_out else None
             observed = {n: _observed(cell, chains) for n, chains in by_size.items()}
-            rows: list[tuple[str, int | None, Figures]] = [("observed", n, figures) for n, figures in observed.items()]
+            rows: list[tuple[str, int | None, Point]] = [("observed", n, point) for n, point in observed.items()]
             if pools:
                 rows += _predictions(pools, observed)
-            for source, n, figures in rows:
+            for source, n, point in rows:
                 keys = {"protocol": protocol, "source": source, "n": n}
-                builder.add(CHAIN, cell, figures, note, **keys)
+                builder.add(CHAIN, cell, point, note, **keys)
                 if n not in observed:
                     continue
                 for steps in np.unique(lengths[keep]).tolist():
-                    own: Figures = {
-                        name: figures[name].where(lengths == steps) for name in ("chain", "final") if name in figures
-                    }
+                    own = {name: point[name].where(lengths == steps) for name in point if name in ("chain", "final")}
                     if source == "one_rate" and pools and n:
                         own = {"chain": one_error_rate(pools.accuracy, n, steps)}
                     builder.add(CHAIN, cell, own, note, steps=steps, **keys)
             for n, chains in by_size.items():
-                for step, figures in enumerate(_breaks(chains), 1):
-                    builder.add(BREAKS, cell, figures, note, protocol=protocol, n=n, step=step)
+                for step, point in enumerate(_breaks(chains), 1):
+                    builder.add(BREAKS, cell, point, note, protocol=protocol, n=n, step=step)
 
 
-def _observed(cell: Cell, chains: Chains) -> Figures:
+def _observed(cell: Cell, chains: Chains) -> Point:
     silent = (cell.replies.answer[chains.rows] == stats.ABSTAINS).mean(axis=1)
-    unparsed = stats.item_means(chains.team, silent, len(chains.item))
-    values = {"chain": chain_success(chains.right), "final": chains.final, "unparsed": unparsed}
-    return {name: stats.share(chains.per_item(by_team)) for name, by_team in values.items()}
+    return {
+        "chain": chains.share(chain_success(chains.right)),
+        "final": chains.share(final_scores(cell, chains)),
+        "unparsed": chains.share(stats.item_means(chains.team, silent, len(chains.item))),
+    }
 
 
-def _breaks(chains: Chains) -> Iterator[Figures]:
+def _breaks(chains: Chains) -> Iterator[Point]:
     """For each step: the share of all chains that first break there, and the share of those that reach it unbroken."""
     reached, broken = first_breaks(chains.right)
     for step in range(int((~np.isnan(chains.right[chains.keep[chains.item]])).sum(axis=1).max())):
-        here = stats.share(chains.per_item(broken[:, step]))
-        alive = chains.per_item(reached[:, step])
-        yield {"first_break": here, "break_rate": stats.quotient(here, stats.share(alive), "fraction").where(alive > 0)}
+        here, alive = chains.share(broken[:, step]), chains.share(reached[:, step])
+        yield {"first_break": here, "break_rate": stats.quotient(here, alive, "fraction").where(alive.columns[0] > 0)}
 
 
-def _predictions(pools: StepPools, observed: Mapping[int, Figures]) -> Iterator[tuple[str, int | None, Figures]]:
-    """From replies that no observed team has, so every size tests them out of sample."""
+class _StepPools(NamedTuple):
+    """For each step of each item, the replies that were shown the right earlier answers."""
+
+    present: Bools
+    """(items, steps). An item counts only if all its steps have replies. The rest have an entry for each true one."""
+    tally: stats.Tally
+    sizes: Ints
+    right: Floats
+
+    @property
+    def accuracy(self) -> Floats:
+        return self.by_step(self.right / self.sizes)
+
+    def by_step(self, values: np.ndarray) -> Floats:
+        """A value per pool as (items, steps), with NaN where there is no pool."""
+        result = np.full(self.present.shape, np.nan)
+        result[self.present] = values
+        return result
+
+
+def _step_pools(cell: Cell, protocol: str, keep: Bools) -> _StepPools | None:
+    """The kept items' pools. None where under half of them have any, or the members are not exchangeable."""
+    guided = {stage: by_size for stage, by_size in cell.turns.complete["guided"].items() if stage.protocol == protocol}
+    if cell.no_pool or not guided:
+        return None
+    lengths = step_counts(cell)
+    parts = [(teams, stage.round - 2) for stage, by_size in guided.items() for teams in by_size.values()]
+    place = np.concatenate([np.repeat(teams.item * lengths.max() + step, teams.rows.shape[1]) for teams, step in parts])
+    present = np.bincount(place, minlength=len(lengths) * lengths.max()).reshape(len(lengths), -1) > 0
+    present &= (keep & (present.sum(axis=1) == lengths))[:, None]
+    if not enough_left(present[:, 0], keep):
+        return None
+    kept = present.ravel()[place]
+    pool, rows = np.cumsum(present)[place[kept]] - 1, np.concatenate([teams.rows.ravel() for teams, _ in parts])[kept]
+    correct = cell.replies.correct[rows]
+    tally = stats.tally(pool, cell.replies.answer[rows], correct, int(present.sum()))
+    return _StepPools(present, tally, np.bincount(pool), (tally.counts * tally.correct).sum(axis=1))
+
+
+def _predictions(pools: _StepPools, observed: Mapping[int, Point]) -> Iterator[tuple[str, int | None, Point]]:
+    """The predictions come from replies that no observed team has, so every size tests them out of sample."""
 
     def chain(per_pool: np.ndarray) -> stats.Statistic:
         return stats.share(chain_success(pools.by_step(per_pool)))
@@ -83,13 +122,15 @@ def _predictions(pools: StepPools, observed: Mapping[int, Figures]) -> Iterator[
     top, accuracy = min(int(pools.sizes.min()), EXACT_UP_TO), pools.accuracy
     votes, passes = stats.exact_plurality(*pools.tally, top), stats.pass_at(pools.right, pools.sizes, top)
     for n in curve_sizes(top, observed):
-        curves = {"predicted": chain(votes[:, n - 1]), "one_rate": one_error_rate(accuracy, n)}
-        for source, curve in curves.items():
-            figures = {"chain": curve} | ({"error": curve - observed[n]["chain"]} if n in observed else {})
-            yield source, n, figures | ({"potential": chain(passes[:, n - 1])} if source == "predicted" else {})
+        for source, curve in (("predicted", chain(votes[:, n - 1])), ("one_rate", one_error_rate(accuracy, n))):
+            point = {"chain": curve}
+            if n in observed:
+                point["error"] = team_difference(curve, observed[n]["chain"])
+            if source == "predicted":
+                point["potential"] = chain(passes[:, n - 1])
+            yield source, n, point
     lengths = np.where(np.isnan(accuracy[:, 0]), np.nan, pools.present.sum(axis=1))
     per_step = stats.quotient(stats.mean(np.nansum(accuracy, axis=1)), stats.mean(lengths), "fraction")
     limit = chain(stats.modal_limit(*pools.tally))
-    small = (pools.by_step(pools.sizes.astype(float)) < LARGE_POOL).any(axis=1)
-    small_pools = stats.share(small).where(limit.present)
+    small_pools = stats.share((pools.by_step(pools.sizes) < LARGE_POOL).any(axis=1)).where(limit.present)
     yield "predicted", None, {"chain_limit": limit, "small_pools": small_pools, "step_accuracy": per_step}

@@ -7,17 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.margins import FEWEST_ITEMS, BudgetChoice, smallest_margin
 from steinerscale.analysis.mixes import own_sampling, settings_but
-from steinerscale.analysis.results import CELL, Table
-from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent
-from steinerscale.analysis.task_ways import CostGroup, EqualVote, TaskWays
-from steinerscale.analysis.ways import JUDGE, STEPS, Way, common_unit, cost_notes, join_notes
+from steinerscale.analysis.results import CELL, Table, item_set
+from steinerscale.analysis.table_builder import Metrics, TableBuilder, absent
+from steinerscale.analysis.task_ways import CostGroup, EqualVote, TaskWays, verified_curves
+from steinerscale.analysis.ways import (
+    JUDGE,
+    STEPS,
+    Way,
+    common_unit,
+    cost_notes,
+    costs_compare,
+    join_notes,
+    team_difference,
+)
+from steinerscale.stats import Estimate
 from steinerscale.stats.choosing import on_frontier
-from steinerscale.stats.intervals import bonferroni_interval, clip_to_limits
+from steinerscale.stats.intervals import clip_to_limits
 
 _WAY = (*CELL, "protocol", "round", "selector", "verifier", "n")
 FRONTIER = Table("frontier", (*_WAY, "source", "unit", "spent", "on_frontier", "among"), "token counts")
@@ -35,23 +44,23 @@ EQUAL_COST_TEAMS = Table(
     "token counts, and a mix with its members' own teams, models with prices or a sweep of `max_tokens`",
 )
 COST = Table("cost", (*CELL, "protocol", "round", "n", "source", "budget", "counted", "spent"), "token counts")
+TABLES = (FRONTIER, BEST_CHOICE, EQUAL_COST, EQUAL_COST_TEAMS, COST)
 
 
 def add_frontier(ways: TaskWays, groups: Sequence[CostGroup], builder: TableBuilder) -> None:
     metric = ways.task.score
     for group in groups:
         spent = np.array([way.spent[group.unit] for way in group.ways])
-        best = on_frontier(spent, np.array([way.score.value for way in group.ways])) & group.comparable
-        note = group.note
-        for way, cost, is_best in zip(group.ways, spent, best, strict=True):
-            keys = {"unit": group.unit, "spent": cost, "on_frontier": bool(is_best), "among": group.label, **way.keys}
-            builder.add(FRONTIER, way.cell, {metric: way.score}, join_notes(note, way.note), source=way.source, **keys)
-    placed = {way for group in groups for way in group.shared.ways}
-    for way in ways.usable():
+        best = on_frontier(spent, np.array([way.score.value for way in group.ways]))
+        best &= costs_compare(group.ways, group.unit)
+        for way, cost, is_best in zip(group.ways, spent, best.tolist(), strict=True):
+            keys = {"unit": group.unit, "spent": cost, "on_frontier": is_best, "among": group.label}
+            builder.add_way(FRONTIER, way, {metric: way.score}, join_notes(group.note, way.note), **keys)
+    placed = {way for group in groups for way in group.originals}
+    for way in ways.usable:
         if groups and way not in placed:
             cause = "too few of the others' items" if common_unit([way]) else "no token counts"
-            figures = {metric: absent(f"left out, because it has {cause}")}
-            builder.add(FRONTIER, way.cell, figures, source=way.source, **way.keys)
+            builder.add_way(FRONTIER, way, {metric: absent(f"left out, because it has {cause}")})
 
 
 def add_best_choice(choice: BudgetChoice, builder: TableBuilder) -> None:
@@ -60,20 +69,17 @@ def add_best_choice(choice: BudgetChoice, builder: TableBuilder) -> None:
     if way is None:
         builder.add(BEST_CHOICE, group.ways[0].cell, {"score": absent(str(choice.lacking))}, group.note, **keys)
         return
-    task, conditions = way.cell.task, len({other.cell.condition.id for other in group.ways}) > 1
-    keys |= {"choice": _describe(way, conditions), "spent": way.spent[group.unit]}
-    (score,) = task.estimate([way.score])
-    figures: dict[str, MetricValue] = {
-        "score": clip_to_limits(bonferroni_interval(score, choice.options, task.options.level), 0, 1)
-    }
+    keys |= {"choice": _describe(way, group), "spent": way.spent[group.unit]}
+    (score,) = way.cell.task.estimate([way.score], choice.options)
+    metrics: Metrics = {"score": clip_to_limits(score, 0, 1)}
     if choice.votes:
         _, vote, gain = smallest_margin(way, [[vote] for vote in choice.votes], choice.options)
-        keys |= {"vote": _describe(vote, conditions), "vote_spent": vote.spent[group.unit]}
-        figures |= {"vote_score": vote.score, "gain": absent(choice.lacking) if choice.lacking else gain}
-    builder.add(BEST_CHOICE, way.cell, figures, group.note, **keys)
+        keys |= {"vote": _describe(vote, group), "vote_spent": vote.spent[group.unit]}
+        metrics |= {"vote_score": vote.score, "gain": absent(choice.lacking) if choice.lacking else gain}
+    builder.add(BEST_CHOICE, way.cell, metrics, group.note, **keys)
 
 
-def _describe(way: Way, with_condition: bool) -> str:
+def _describe(way: Way, group: CostGroup) -> str:
     parts = [f"the mix {way.team} (N={way.n})" if way.mixed else f"{way.n} x {way.team}"]
     if way.stage != FIRST:
         parts.append(f"with {way.stage.protocol}")
@@ -83,75 +89,64 @@ def _describe(way: Way, with_condition: bool) -> str:
         parts.append(f"by {way.selector}")
     if way.verifier:
         parts.append(f"of {way.verifier.label}")
-    if with_condition:
+    if len({other.cell.condition.id for other in group.ways}) > 1:
         parts.append(f"under {way.cell.condition.label}")
     return " ".join(parts)
 
 
 def add_equal_costs(ways: TaskWays, builder: TableBuilder) -> None:
     """Later rounds and judges against their own model's vote, and mixes and dear models against other models'."""
-    costed = [way for way in ways.usable() if common_unit([way])]
-    verified = {way for cell in ways.cells for curve in ways.verified_curves(cell) for way in ways.telling_sizes(curve)}
+    costed = [way for way in ways.usable if common_unit([way])]
+    verified = {way for cell in ways.cells for curve in verified_curves(cell) for way in ways.telling_sizes(curve)}
     for way in costed:
         if way.mixed:
             _add_mix(ways, way, builder)
         elif way.stage != FIRST or way in verified:
             vote = ways.equal_vote(way, way.cell)
-            keys = {"unit": vote.unit or common_unit([way]), **way.keys}
-            figures = _against(way, vote) if way.cell.pool else {"gain": absent(str(vote.lacking))}
-            builder.add(EQUAL_COST, way.cell, figures, _note(way, vote), **keys)
+            metrics = _against(way, vote) if way.cell.pool else {"gain": absent(str(vote.lacking))}
+            builder.add_way(EQUAL_COST, way, metrics, _note(way, vote), unit=vote.unit or common_unit([way]))
     alone = [way for way in costed if way.is_plain_vote and way.source == "pooled" and way.n == 1]
     for dear, cheap in permutations(alone, 2):
-        unit = common_unit([dear, cheap])
         # One agent is set against a team, so a model that costs only a little more than another has no rival there.
-        if unit and dear.spent[unit] > cheap.spent[unit] and _are_rivals(dear, cheap, unit):
+        if _are_rivals(dear.cell, cheap.cell):
             vote = ways.equal_vote(dear, cheap.cell)
             if vote.voters >= 2:
-                _add_between(dear, cheap.cell, vote, builder)
+                _add_between_teams(dear, vote, _against(dear, vote), builder)
 
 
 def _add_mix(ways: TaskWays, mix: Way, builder: TableBuilder) -> None:
     members = ways.member_cells(mix)
-    votes = {cell: ways.equal_vote(mix, cell) for cell in members if cell}
-    for cell, vote in votes.items():
-        _add_between(mix, cell, vote, builder)
-    # One agent of a dear member may cost more than the whole mix, and is then no rival.
-    rivals = {cell: vote for cell, vote in votes.items() if not vote.too_dear}
-    if rivals and all(members) and all(vote.nearest for vote in rivals.values()):
-        gains = [mix.score - vote.score for vote in rivals.values()]
-        best, margin = stats.smallest_margin(ways.task.estimate(gains), ways.task.options.level)
-        cell, vote = list(rivals.items())[best]
-        margin = clip_to_limits(margin, -1, 1)._replace(note=join_notes(margin.note, _note(mix, vote)))
-        keys = _between_keys(mix, cell, vote)
-        builder.add_estimate(EQUAL_COST_TEAMS, mix.cell, "gain_over_best_member", margin, gains[best].present, **keys)
+    votes = [ways.equal_vote(mix, cell) for cell in members if cell]
+    for vote in votes:
+        _add_between_teams(mix, vote, _against(mix, vote), builder)
+    rivals = [vote for vote in votes if not vote.too_dear]
+    if rivals and all(members) and all(vote.nearest for vote in rivals):
+        gains = [team_difference(mix.score, vote.score) for vote in rivals]
+        best, margin = ways.task.smallest_margin(ways.task.estimate(gains), ways.task.score)
+        items = item_set(gains[best].present)
+        _add_between_teams(mix, rivals[best], {"gain_over_best_member": margin}, builder, item_set=items)
 
 
-def _add_between(way: Way, voter: Cell, vote: EqualVote, builder: TableBuilder) -> None:
-    builder.add(EQUAL_COST_TEAMS, way.cell, _against(way, vote), _note(way, vote), **_between_keys(way, voter, vote))
+def _add_between_teams(way: Way, vote: EqualVote, metrics: Metrics, builder: TableBuilder, **keys: Any) -> None:
+    keys |= {"unit": vote.unit, "baseline_team": vote.cell.team.label, "baseline": vote.cell.condition.label}
+    builder.add_way(EQUAL_COST_TEAMS, way, metrics, _note(way, vote), **keys)
 
 
-def _between_keys(way: Way, voter: Cell, vote: EqualVote) -> dict[str, Any]:
-    return {"unit": vote.unit, "baseline_team": voter.team.label, "baseline": voter.condition.label, **way.keys}
-
-
-def _are_rivals(dear: Way, cheap: Way, unit: str) -> bool:
-    """Whether they differ only in their thinking budget, or in their models where those have prices."""
-    ours, theirs = dear.cell, cheap.cell
+def _are_rivals(ours: Cell, theirs: Cell) -> bool:
+    """Whether two cells differ only in their `max_tokens`, or only in their models."""
     if ours.team.id == theirs.team.id:
         return settings_but(ours, "max_tokens") == settings_but(theirs, "max_tokens")
-    if unit != "money" and dear.model_ids != cheap.model_ids:
-        return False
     if own := own_sampling(ours) + own_sampling(theirs):  # A model can run at no other value of these.
         return settings_but(ours, *own) == settings_but(theirs, *own)
     return ours.condition.id == theirs.condition.id
 
 
-def _against(way: Way, vote: EqualVote) -> dict[str, MetricValue]:
-    voters = absent(str(vote.lacking)) if math.isnan(vote.voters) else stats.Estimate(vote.voters)
+def _against(way: Way, vote: EqualVote) -> Metrics:
+    voters = absent(str(vote.lacking)) if math.isnan(vote.voters) else Estimate(vote.voters)
     if vote.lacking:
         return {"gain": absent(vote.lacking), "vote_score": absent(vote.lacking), "voters": voters}
     score, vote_score = way.score.where(vote.score.present), vote.score.where(way.items)
-    return {"gain": score - vote_score, "score": score, "vote_score": vote_score, "voters": voters}
+    return {"gain": team_difference(score, vote_score), "score": score, "vote_score": vote_score, "voters": voters}
 
 
 def _note(way: Way, vote: EqualVote) -> str | None:
@@ -170,8 +165,8 @@ def add_token_costs(ways: TaskWays, cell: Cell, builder: TableBuilder) -> None:
         for way, note in rows:
             if math.isnan(way.spent[unit]):
                 continue
-            figures: dict[str, MetricValue] = {cell.task.score: way.score}
+            metrics: Metrics = {cell.task.score: way.score}
             if way.stage != FIRST and cell.pool and unit != "computed_tokens":
-                figures["gain_over_voting"] = _against(way, ways.equal_vote(way, cell, unit))["gain"]
-            keys = {"budget": unit, "counted": "needed" if way.cost.as_read else "whole", "spent": way.spent[unit]}
-            builder.add(COST, cell, figures, note, n=way.n, source=way.source, **keys, **way.stage._asdict())
+                metrics["gain_over_voting"] = _against(way, ways.equal_vote(way, cell, unit))["gain"]
+            counted = "needed" if way.cost.as_read else "whole"
+            builder.add_way(COST, way, metrics, note, budget=unit, counted=counted, spent=way.spent[unit])

@@ -8,18 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steinerscale import stats
-from steinerscale.analysis.cell.cell import Cell, read_cells
-from steinerscale.analysis.cell.pool import spread
-from steinerscale.analysis.cell.pooled_curves import USUAL_LARGEST_N
-from steinerscale.analysis.cell.task import Options, Task, select
-from steinerscale.analysis.claims import why_no_verdict
+from steinerscale.analysis.cell.cell import Cell
+from steinerscale.analysis.cell.pool import USUAL_LARGEST_N, spread
+from steinerscale.analysis.cell.task import AnalyzedTask, Options, require, select
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
-from steinerscale.analysis.results import CELL, FIGURES, Table, Tables, item_set
+from steinerscale.analysis.results import CELL, ESTIMATE, Table, Tables, item_set
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.tables.scaling import SCALING
-from steinerscale.analysis.unfinished import Progress
+from steinerscale.analysis.unfinished import UnfinishedCells
 from steinerscale.analysis.ways import join_notes
-from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
 from steinerscale.settings import ConditionSetting, TeamSetting
 from steinerscale.stats.forecasting.curves import Curve, advise_size, forecast_errors, forecast_votes, next_pilot
@@ -31,7 +28,7 @@ _NEEDS = (
     f"a pilot: one model's round-1 replies, scored 0 or 1, to {FEWEST_ITEMS} or more items, "
     f"at least {FEWEST_REPLIES} to each and fewer than the team to forecast ({USUAL_LARGEST_N} by default)"
 )
-FORECAST = Table("forecast", SCALING.keys, _NEEDS, (*FIGURES, "possible_low", "possible_high", "pilot"))
+FORECAST = Table("forecast", SCALING.keys, _NEEDS, (*ESTIMATE, "possible_low", "possible_high", "pilot"))
 _SIZE = ("tolerance", "enough_n", "enough_value", "fewest_n", "sure_n", "enough_tokens", "tokens")
 _ITEMS = ("next_pilot", "next_items", "difference", "items_paired", "items_unpaired")
 ADVICE = Table("forecast_advice", (*CELL, "metric", "n"), _NEEDS, ("value", *_SIZE, *_ITEMS, "pilot", "items"))
@@ -41,11 +38,11 @@ DECIDING = ("plurality", "mae")
 _DEPENDENT = "no range: an item's replies differ more than independent samples of one model would"
 
 _Fit = Callable[[], dict[str, Curve]]
-"""It waits for the curves of pass@N and the vote, which another process may be fitting."""
+"""A call that waits for the curves of pass@N and the vote, which another process may be fitting."""
 
 
 @dataclass(frozen=True)
-class Question:
+class ForecastRequest:
     """`tolerance` and `difference` are in points for a share, and relative for an error."""
 
     n: int = USUAL_LARGEST_N
@@ -53,14 +50,9 @@ class Question:
     difference: float = 0.02
 
     def __post_init__(self) -> None:
-        if not 2 <= self.n <= LARGEST_TEAM:
-            raise SteinerscaleError(f"The team size to forecast must be from 2 to {LARGEST_TEAM}, not {self.n}.")
-        if not 0 <= self.tolerance < 1:
-            raise SteinerscaleError(f"The tolerance is a share, such as 0.01 for one point, not {self.tolerance:g}.")
-        if not 1e-6 <= self.difference < 1:
-            raise SteinerscaleError(
-                f"The difference is a share above 0, such as 0.02 for two points, not {self.difference:g}."
-            )
+        require(2 <= self.n <= LARGEST_TEAM, f"The team size to forecast must be from 2 to {LARGEST_TEAM}", self.n)
+        require(0 <= self.tolerance < 1, "The tolerance is a share, such as 0.01 for one point", self.tolerance)
+        require(1e-6 <= self.difference < 1, "The difference is a share above 0, such as 0.02", self.difference)
 
 
 class Shortage(NamedTuple):
@@ -84,20 +76,20 @@ class Forecasts(NamedTuple):
 
 
 def forecast_log(
-    log: Log, question: Question, options: Options, tasks: Iterable[str] | None, teams: Iterable[str] | None
+    log: Log, request: ForecastRequest, options: Options, tasks: Iterable[str] | None, teams: Iterable[str] | None
 ) -> Forecasts:
-    options = replace(options, max_n=question.n)
-    builder, work = TableBuilder(ForecastAnalysis.tables), Progress(log)
+    options = replace(options, max_n=request.n)
+    builder, unfinished = TableBuilder(ForecastAnalysis.tables), UnfinishedCells(log)
     skipped, shortages, revised = [], [], False
     for name, groups in select(log, options, tasks, teams).items():
-        task = Task(log, name, options)
-        for cell in (cell for group in groups for cell in read_cells(log, group, task, work)):
+        task = AnalyzedTask(log, name, options)
+        for cell in unfinished.read_cells(groups, task):
             revised |= any(stage.round > 1 for stage in cell.turns.teams)
             if obstacle := _obstacle(cell):
                 skipped.append(f"No forecast for {name}, {cell.team.label}, {cell.condition.label}: {obstacle}.")
-            elif shortage := _add_forecast(cell, builder, question, _start_fit(cell, question.n)):
+            elif shortage := _add_forecast(cell, builder, request, _start_fit(cell, request.n)):
                 shortages.append(shortage)
-    return Forecasts(work.marked(builder.tables()), skipped, revised, shortages)
+    return Forecasts(unfinished.marked(builder.tables()), skipped, revised, shortages)
 
 
 @ANALYSES.register
@@ -107,14 +99,14 @@ class ForecastAnalysis(Analysis):
     task_types = ("disjunctive", "compensatory")
 
     def add_cell(self, cell: Cell, builder: TableBuilder) -> _Fit | None:
-        """For `analyze`, which forecasts only where the pooled curve stops short."""
+        """`analyze` forecasts only where the pooled curve stops short."""
         n = _usual_size(cell)
-        return None if _obstacle(cell) or cell.pooled_extent[0] >= n else _start_fit(cell, n)
+        return None if _obstacle(cell) or cell.largest_pooled >= n else _start_fit(cell, n)
 
     def add_task(self, cells: Mapping[Cell, _Fit | None], builder: TableBuilder) -> None:
         for cell, fit in cells.items():
             if fit:
-                _add_forecast(cell, builder, Question(_usual_size(cell)), fit)
+                _add_forecast(cell, builder, ForecastRequest(_usual_size(cell)), fit)
 
 
 def _usual_size(cell: Cell) -> int:
@@ -122,19 +114,16 @@ def _usual_size(cell: Cell) -> int:
 
 
 def _obstacle(cell: Cell) -> str | None:
-    if cell.mixed:
-        return "the members of a mixed team are not samples of one model"
-    if cell.no_pool:
-        return cell.no_pool
+    """Why a cell can have no forecast."""
     if not cell.pool:
-        return "it has no complete round-1 team"
+        return cell.no_pool or "it has no complete round-1 team"
     if cell.task.note:
         return f"the task is {cell.task.note}"
     if cell.task.type.name not in ForecastAnalysis.task_types:
         return f"there is no model to forecast with for {cell.task.type.name} tasks"
     if cell.pool.partial_credit:
         return "its replies have partial credit, and forecasts hold only for scores of 0 or 1"
-    sizes = cell.pool.sizes[cell.pooled_extent[1]]
+    sizes = cell.pool.sizes[cell.items]
     if (replies := int(np.median(sizes))) < FEWEST_REPLIES or len(sizes) < FEWEST_ITEMS:
         return (
             f"the pilot is too small (items: {len(sizes):,}, replies to each: {replies}). "
@@ -145,7 +134,7 @@ def _obstacle(cell: Cell) -> str | None:
 
 def _start_fit(cell: Cell, n: int) -> _Fit:
     assert cell.pool
-    pool, keep, task = cell.pool, cell.pooled_extent[1], cell.task
+    pool, keep, task = cell.pool, cell.items, cell.task
     if task.type.error:
         # Estimates do not vote, so for pass a miss is as good as an abstention.
         hits = pool.credit_sums[keep, None].astype(int)
@@ -154,7 +143,7 @@ def _start_fit(cell: Cell, n: int) -> _Fit:
         counts, correct, abstentions = pool.tally()
         tally = stats.Tally(counts[keep], correct[keep], abstentions[keep])
         # Programs, say, never match. They have no vote to forecast, but pass@N means what it always does.
-        metrics = ["pass"] if why_no_verdict(cell) else ["pass", "plurality"]
+        metrics = ["pass"] if cell.no_verdict else ["pass", "plurality"]
     return task.forks.start(_fit_votes, tally, n, metrics, task.multiple_choice, task.options.level)
 
 
@@ -166,10 +155,10 @@ def _fit_votes(tally: stats.Tally, n: int, metrics: list[str], multiple_choice: 
 def _curves(cell: Cell, n: int, fit: _Fit) -> dict[str, Curve]:
     """The curves over all of the task's items. Where the pooled curve has a point, that is the forecast."""
     assert cell.pool
-    pool, keep, task, curves = cell.pool, cell.pooled_extent[1], cell.task, fit()
+    pool, keep, task, curves = cell.pool, cell.items, cell.task, fit()
     if task.type.error:
         # Sorted first, so that the order of an import's rows changes nothing.
-        errors = np.sort(pool.by_item(pool.error, keep, np.nan), axis=1)
+        errors = np.sort(pool.padded(pool.error, np.nan), axis=1)
         errors = np.random.default_rng(task.seed("windows")).permuted(errors, axis=1)
         curves |= forecast_errors(errors, pool.sizes[keep], n, task.options.clip)
     pooled = cell.pooled.points
@@ -184,34 +173,27 @@ def _curves(cell: Cell, n: int, fit: _Fit) -> dict[str, Curve]:
     return curves
 
 
-def _add_forecast(cell: Cell, builder: TableBuilder, question: Question, fit: _Fit) -> Shortage | None:
+def _add_forecast(cell: Cell, builder: TableBuilder, request: ForecastRequest, fit: _Fit) -> Shortage | None:
     """Writes the cell's rows, and returns what its pilot lacks for a choice of size."""
     assert cell.pool
-    task, keep = cell.task, cell.pooled_extent[1]
-    shared: dict[str, Any] = {
-        "task": task.name,
-        "team": cell.team.label,
-        "condition": cell.condition.label,
-        "pilot": int(np.median(cell.pool.sizes[keep])),
-        "simulated": cell.simulated,
-        "item_set": item_set(cell.items),
-    }
+    task, pilot = cell.task, int(np.median(cell.pool.sizes[cell.items]))
+    shared = cell.keys | {"pilot": pilot, "item_set": item_set(cell.items)}
     one_agent = cell.pooled.ways[1]
     tokens = one_agent.token_count(one_agent.item_costs(one_agent.token_unit))
     shortage = None
     with np.errstate(over="ignore", invalid="ignore"):
-        for metric, curve in _curves(cell, question.n, fit).items():
+        for metric, curve in _curves(cell, request.n, fit).items():
             estimates = curve.estimates(task.bootstrap, task.options.level)
             for n, estimate in enumerate(estimates, 1):
                 row = _forecast_row(curve, n, estimate, cell)
                 builder.record(FORECAST, **shared, **row, round=1, n=n, source="forecast", metric=metric)
             if not math.isfinite(estimates[-1].value):
                 continue
-            advice = _advice(curve, task, question, tokens.value, shared["pilot"])
+            advice = _advice(curve, task, request, tokens.value, pilot)
             if metric in DECIDING:
                 cell.forecast_enough = advice.get("enough_n", math.inf)
             if "enough_n" not in advice:
-                replies, items = next_pilot(shared["pilot"], int(keep.sum()), question.n)
+                replies, items = next_pilot(pilot, int(cell.items.sum()), request.n)
                 advice |= {"next_pilot": replies, "next_items": items}
                 if metric in DECIDING:
                     shortage = Shortage(task.name, cell.team, cell.condition, replies, items)
@@ -225,33 +207,36 @@ def _forecast_row(curve: Curve, n: int, estimate: stats.Estimate, cell: Cell) ->
     if curve.possible is None:
         return row
     low, high = estimate.low, estimate.high
-    if n > cell.pooled_extent[0]:
+    if n > cell.largest_pooled:
         low, high = np.minimum(curve.possible[0, n - 1], low), np.maximum(curve.possible[1, n - 1], high)
         if math.isnan(curve.possible[0, n - 1]):
             row["note"] = join_notes(row["note"], _DEPENDENT)
     return row | {"possible_low": low, "possible_high": high}
 
 
-def _advice(curve: Curve, task: Task, question: Question, tokens: float, pilot: int) -> dict[str, float]:
+def _advice(curve: Curve, task: AnalyzedTask, request: ForecastRequest, tokens: float, pilot: int) -> dict[str, float]:
     """The columns of `forecast_advice` that follow from a curve. `tokens` are those of one agent on an item."""
     value, level = curve.points[-1].value, task.options.level
-    fewest, sure, settled = advise_size(curve.shortfalls(task.bootstrap, level), question.tolerance, pilot)
+    fewest, sure, settled = advise_size(curve.shortfalls(task.bootstrap, level), request.tolerance, pilot)
     if curve.is_error:
-        difference, least_variance = question.difference * value, 0.0
+        difference, least_variance = request.difference * value, 0.0
     else:
         # Teams whose shares differ by so much must disagree on that many items, however alike the pilot's replies are.
-        difference, least_variance = question.difference, question.difference * (1 - question.difference)
+        difference, least_variance = request.difference, request.difference * (1 - request.difference)
     advice = {
-        "n": question.n,
+        "n": request.n,
         "value": value,
-        "tolerance": question.tolerance,
+        "tolerance": request.tolerance,
         "fewest_n": fewest,
         "sure_n": sure,
-        "tokens": question.n * tokens,
-        "difference": question.difference,
+        "tokens": request.n * tokens,
+        "difference": request.difference,
         "items_paired": items_needed(max(curve.paired_variance, least_variance), difference, level),
         "items_unpaired": items_needed(max(2 * curve.variance, least_variance), difference, level),
     }
     if settled:
         advice |= {"enough_n": sure, "enough_value": curve.points[sure - 1].value, "enough_tokens": sure * tokens}
     return advice
+
+
+Question = ForecastRequest  # SHIM

@@ -1,20 +1,20 @@
 """What a cell holds, and the faults in its data that could explain a result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import PERSONAS_DIFFER, SEATS_DIFFER, Cell
-from steinerscale.analysis.cell.grading_checks import NEEDS_GRADER, NEEDS_GROUP, NO_INPUTS
 from steinerscale.analysis.cell.replies import FIRST, FOUND_BY, NOBODY_ASKED, Stage, Teams
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.mixes import member_labels
 from steinerscale.analysis.number_format import counted
 from steinerscale.analysis.results import CELL, Table
-from steinerscale.analysis.table_builder import MetricValue, TableBuilder, absent
+from steinerscale.analysis.table_builder import Metrics, TableBuilder, absent
 from steinerscale.core import ROLE_ORDER
 from steinerscale.logs.reading import Group
+from steinerscale.stats import Estimate, Statistic
 from steinerscale.stats.arrays import Bools, Floats, Ints, ratio
 from steinerscale.stats.intervals import FEWEST_INFORMATIVE
 
@@ -40,21 +40,20 @@ class HealthAnalysis(Analysis):
     def add_cell(self, cell: Cell, builder: TableBuilder) -> None:
         replies, items = 0, cell.items.copy()
         for stage in cell.turns.incomplete:
-            figures = _counts(cell, stage)
+            metrics = _counts(cell, stage)
             if groups := _groups(cell, stage):
-                figures = rates(cell, stage) | figures
+                metrics = rates(cell, stage) | metrics
                 items |= np.logical_or.reduce([group.covers(cell.task.items) for group in groups])
             if stage == FIRST:
-                figures |= _of_pool(cell) | _of_grading(cell)
-            replies += int(figures["replies"].value)
-            builder.add(HEALTH, cell, figures, **stage._asdict())
+                metrics |= {**_of_pool(cell), **cell.grading_checks}
+            replies += int(metrics["replies"].value)
+            builder.add(HEALTH, cell, metrics, **stage._asdict())
         for stage in dict.fromkeys([*cell.turns.teams, *cell.turns.judges]):
-            builder.add(HEALTH, cell, _of_later_turns(cell, stage), **stage._asdict())
+            if stage != FIRST:
+                builder.add(HEALTH, cell, _of_later_turns(cell, stage), **stage._asdict())
         builder.record(
             CELLS,
-            task=cell.task.name,
-            team=cell.team.label,
-            condition=cell.condition.label,
+            **cell.keys,
             family=cell.task.type.name,
             mixed=cell.mixed,
             members=" + ".join(member_labels(cell.team)),
@@ -64,27 +63,26 @@ class HealthAnalysis(Analysis):
             replies=replies,
             largest_n=max(cell.sizes, default=0),
             rounds=max((stage.round for stage in cell.turns.teams), default=int(bool(cell.turns.samples))),
-            simulated=cell.simulated,
             note=cell.task.note if items.any() else "no team is complete yet",
         )
 
 
 def _groups(cell: Cell, stage: Stage) -> list[Teams]:
     """A stage's complete teams of each size and, in round 1, the samples that belong to none."""
-    teams = list(cell.turns.of(stage, "member").values())
+    teams = list(cell.turns.of(stage).values())
     return [*teams, *cell.turns.samples] if stage == FIRST else teams
 
 
-def _counts(cell: Cell, stage: Stage) -> dict[str, MetricValue]:
-    groups, by_size = _groups(cell, stage), cell.turns.of(stage, "member")
+def _counts(cell: Cell, stage: Stage) -> Metrics:
+    groups, by_size = _groups(cell, stage), cell.turns.of(stage)
     carried_over = sum(int(cell.replies.carried_over[group.rows].sum()) for group in groups)
-    counts: dict[str, MetricValue] = {
-        "replies": stats.Estimate(sum(group.rows.size for group in groups) - carried_over),
-        "teams": stats.Estimate(0),
-        "incomplete_teams": stats.Estimate(cell.turns.incomplete[stage]),
+    counts: Metrics = {
+        "replies": Estimate(sum(group.rows.size for group in groups) - carried_over),
+        "teams": Estimate(0),
+        "incomplete_teams": Estimate(cell.turns.incomplete[stage]),
     }
     if carried_over:
-        counts["carried_over"] = stats.Estimate(carried_over)
+        counts["carried_over"] = Estimate(carried_over)
     if not by_size:
         return counts
     curve, item = cell.observed[stage], np.concatenate([teams.item for teams in by_size.values()])
@@ -93,76 +91,68 @@ def _counts(cell: Cell, stage: Stage) -> dict[str, MetricValue]:
         sizes = ", ".join(map(str, curve.left_out[:10])) + (", ..." if curve.left_out[10:] else "")
         note = f"too few items, or untypical ones, have a complete team of {sizes}"
     return counts | {
-        "teams": stats.Estimate(len(item), items=len(np.unique(item))),
-        "items_left_out": stats.Estimate(cell.rounds.get(stage, curve).items_left_out),
-        "sizes_left_out": stats.Estimate(len(curve.left_out), note=note),
+        "teams": Estimate(len(item), items=len(np.unique(item))),
+        "items_left_out": Estimate(cell.rounds.get(stage, curve).items_left_out),
+        "sizes_left_out": Estimate(len(curve.left_out), note=note),
     }
 
 
-def _of_later_turns(cell: Cell, stage: Stage) -> dict[str, MetricValue]:
-    """Whether a round went as its protocol meant, over all who spoke in it."""
-    replies, groups = cell.replies, [teams for role in ROLE_ORDER for teams in cell.turns.of(stage, role).values()]
-
-    def per_item(count: Callable[[Ints], np.ndarray]) -> Floats:
-        return np.sum([np.bincount(teams.item, count(teams.rows).sum(axis=1), cell.task.items) for teams in groups], 0)
-
-    figures: dict[str, MetricValue] = {}
-    if stage == FIRST or not groups:
-        return figures
-    if (quotes := per_item(lambda rows: replies.quotes[rows])).any():
-        cut = per_item(lambda rows: replies.cut_quotes[rows])
-        figures["quotes"] = stats.Estimate(quotes.sum())
-        figures["cut_quotes"] = stats.Estimate(cut.sum())
-        figures["cut_share"] = stats.share(ratio(cut, quotes))
-    groups = list(cell.turns.of(stage, "member").values())
-    if groups and (advocates := per_item(lambda rows: replies.kept_side[rows] >= 0)).any():
-        figures["advocates"] = stats.Estimate(advocates.sum())
-        figures["kept_side"] = stats.share(ratio(per_item(lambda rows: replies.kept_side[rows] == 1), advocates))
-    return figures
+def _of_later_turns(cell: Cell, stage: Stage) -> Metrics:
+    """Whether a later round went as its protocol meant."""
+    replies, metrics = cell.replies, Metrics()
+    speakers = [teams for role in ROLE_ORDER for teams in cell.turns.of(stage, role).values()]
+    if (quotes := _item_sums(cell, speakers, lambda rows: replies.quotes[rows])).any():
+        cut = _item_sums(cell, speakers, lambda rows: replies.cut_quotes[rows])
+        metrics |= {"quotes": Estimate(quotes.sum()), "cut_quotes": Estimate(cut.sum())}
+        metrics["cut_share"] = stats.share(ratio(cut, quotes))
+    members = cell.turns.of(stage).values()
+    if (advocates := _item_sums(cell, members, lambda rows: replies.kept_side[rows] >= 0)).any():
+        kept = _item_sums(cell, members, lambda rows: replies.kept_side[rows] == 1)
+        metrics |= {"advocates": Estimate(advocates.sum()), "kept_side": stats.share(ratio(kept, advocates))}
+    return metrics
 
 
-def _of_pool(cell: Cell) -> dict[str, MetricValue]:
+def _item_sums(cell: Cell, groups: Iterable[Teams], count: Callable[[Ints], np.ndarray]) -> Floats:
+    """For each item, the sum of a count over these teams' replies."""
+    sums = np.zeros(cell.task.items)
+    for teams in groups:
+        sums += np.bincount(teams.item, count(teams.rows).sum(axis=1), len(sums))
+    return sums
+
+
+def _of_pool(cell: Cell) -> Metrics:
     if cell.no_pool == PERSONAS_DIFFER:
-        return {"personas": stats.Estimate(len(cell.condition.personas), note=cell.no_pool)}
+        return {"personas": Estimate(len(cell.condition.personas), note=cell.no_pool)}
     if cell.no_pool == SEATS_DIFFER:
-        return {"prompt_by_seat": stats.Estimate(1, note=cell.no_pool)}
+        return {"prompt_by_seat": Estimate(1, note=cell.no_pool)}
     if not cell.pool:
         return {}
-    figures: dict[str, MetricValue] = {"smallest_pool": stats.Estimate(cell.pool.sizes[cell.items].min())}
+    metrics: Metrics = {"smallest_pool": Estimate(cell.pool.sizes[cell.items].min())}
     if shared := sum(group.rows.size for group in cell.turns.first_round) - len(cell.pool.rows):
-        figures["shared_replies"] = stats.Estimate(shared)
+        metrics["shared_replies"] = Estimate(shared)
     if cell.pool_size_link:
-        figures["pool_size_link"] = stats.Estimate(cell.pool_size_link, items=int(cell.items.sum()))
-    return figures
+        metrics["pool_size_link"] = Estimate(cell.pool_size_link, items=int(cell.items.sum()))
+    return metrics
 
 
-def _of_grading(cell: Cell) -> dict[str, MetricValue]:
-    """The check that withholds the verdicts says so in its note."""
-    notes = {"wrong_with_reference": NEEDS_GRADER, "right_apart": NEEDS_GROUP, "without_inputs": NO_INPUTS}
-    return {
-        name: share._replace(note=cell.grading_fault if notes.get(name) == cell.grading_fault else None)
-        for name, share in cell.grading_checks.items()
-    }
-
-
-def add_rows_left_out(group: Group, counts: Mapping[str, int], builder: TableBuilder) -> None:
+def add_counts(group: Group, counts: Mapping[str, int], builder: TableBuilder) -> None:
+    """Rows of `health` that belong to no one condition."""
+    keys = {"task": group.task, "team": group.team.label, "simulated": group.simulated}
     for metric, count in counts.items():
-        builder.record(
-            HEALTH, task=group.task, team=group.team.label, metric=metric, value=count, simulated=group.simulated
-        )
+        builder.record(HEALTH, metric=metric, value=count, **keys)
 
 
-def rates(cell: Cell, stage: Stage) -> dict[str, MetricValue]:
-    """Over the replies that were generated."""
+def rates(cell: Cell, stage: Stage) -> Metrics:
+    """How often each fault occurs among the replies that were generated."""
     replies, groups = cell.replies, _groups(cell, stage)
     asked = [group.item[~replies.carried_over[group.rows].all(axis=1)] for group in groups]
     if not any(map(len, asked)):
         return dict.fromkeys(("unparsed", "truncated", "identical", "answered_first"), absent(NOBODY_ASKED))
-    teams = [teams for size, teams in cell.turns.of(stage, "member").items() if size > 1]
+    teams = [teams for size, teams in cell.turns.of(stage).items() if size > 1]
     whole = _items_with_whole_replies(cell, groups)
     begun = len(np.unique(np.concatenate(asked)))
 
-    def rate(flags: Flags, lacking: str, of: Sequence[Teams] = groups, on: Bools | None = None) -> MetricValue:
+    def rate(flags: Flags, lacking: str, of: Sequence[Teams] = groups, on: Bools | None = None) -> Statistic | Estimate:
         flagged, known = np.zeros((2, cell.task.items))
         for group in of:
             values = np.where(replies.carried_over[group.rows], -1, flags(group.rows))
@@ -178,28 +168,30 @@ def rates(cell: Cell, stage: Stage) -> dict[str, MetricValue]:
     def late(rows: Ints) -> np.ndarray:
         return np.where(replies.asked_first[rows], 1 - replies.answered_first[rows], -1)
 
-    def found_by(code: int) -> MetricValue:
+    def found_by(code: int) -> Statistic | Estimate:
         return rate(lambda rows: np.where(replies.found_by[rows] < 0, -1, replies.found_by[rows] == code), "no answers")
 
-    figures = {
+    metrics = {
         "unparsed": rate(lambda rows: replies.answer[rows] == stats.ABSTAINS, ""),
         "truncated": rate(lambda rows: replies.truncated[rows], "the log does not say why replies ended"),
-        "identical": rate(lambda rows: _repeated(replies.text[rows], replies.has_text[rows]), _NO_TEXT, teams, whole),
+        "identical": rate(
+            lambda rows: _repeated(replies.text_hash[rows], replies.has_text[rows]), _NO_TEXT, teams, whole
+        ),
         "answered_first": rate(lambda rows: replies.answered_first[rows], "no reply says where its answer stood"),
     }
     if replies.asked_first.any():
-        figures["ignored_answer_first"] = rate(late, "the prompt is not answer-first")
-        figures["changed_mind"] = rate(
+        metrics["ignored_answer_first"] = rate(late, "the prompt is not answer-first")
+        metrics["changed_mind"] = rate(
             lambda rows: replies.changed_mind[rows], "it needs whole, answer-first replies", on=whole
         )
     # Where every answer has a marker, there is nothing to tell apart.
     if replies.found_by.max() > 0:
-        figures |= {f"found_by_{name}": found_by(code) for code, name in enumerate(FOUND_BY)}
-    return figures
+        metrics |= {f"found_by_{name}": found_by(code) for code, name in enumerate(FOUND_BY)}
+    return metrics
 
 
 def _items_with_whole_replies(cell: Cell, groups: Sequence[Teams]) -> Bools | None:
-    """Those whose texts are a fair sample, or None for all. Among stopped replies, one that ended is a short one."""
+    """The items whose texts are a fair sample, or None for all. A reply that beat its early stop is a short one."""
     stopped = np.zeros(cell.task.items, bool)
     for group in groups:
         stopped[group.item[cell.replies.stopped_early[group.rows].any(axis=1)]] = True

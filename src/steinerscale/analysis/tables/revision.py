@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
+from steinerscale.analysis.cell.members import ONLY_ALL_OR_NOTHING, Point
 from steinerscale.analysis.cell.replies import FIRST, Stage
-from steinerscale.analysis.cell.team_metrics import ONLY_ALL_OR_NOTHING, Point
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
-from steinerscale.analysis.table_builder import MetricValue, TableBuilder
+from steinerscale.analysis.table_builder import Metrics, TableBuilder
 from steinerscale.analysis.ways import Curve, contrast
 from steinerscale.settings import ProtocolSetting
-from steinerscale.stats.arrays import Bools, ratio
+from steinerscale.stats.arrays import Bools
 
 _ROUNDS = "two or more rounds"
 REVISION = Table("revision", (*CELL, "protocol", "round", "n"), _ROUNDS, averaged=True, curve="n")
@@ -29,6 +27,9 @@ CONTROLS = Table(
 )
 
 _INFLATED = "chosen and scored on the same items, so too high; see the cross-fitted figure"
+
+_SummaryRow = tuple[str, int | None, stats.Statistic | stats.Estimate]
+"""A metric, the team size that it was taken at, and its value."""
 
 
 @ANALYSES.register
@@ -50,9 +51,9 @@ def _add_gains(cell: Cell, stage: Stage, builder: TableBuilder) -> None:
     first = cell.rounds.get(FIRST, Curve()).ways | cell.first.ways
     for n, way in cell.observed[stage].ways.items():
         if n in first:
-            figures = contrast(way, first[n], (*task.targets, "accuracy", "pass"), "_gain")
-            gains[n] = figures[f"{task.score}_gain"]
-            builder.add(REVISION, cell, figures | _flips(cell, stage, n, gains[n].present), n=n, **stage._asdict())
+            metrics = contrast(way, first[n], (*task.targets, "accuracy", "pass"), "_gain")
+            gains[n] = metrics[f"{task.score}_gain"]
+            builder.add_way(REVISION, way, {**metrics, **_flips(cell, stage, n, gains[n].present)})
     for metric, size, value in (*_peer_gains(gains), *_peak(cell, cell.rounds.get(stage, Curve()))):
         builder.add(REVISION_SUMMARY, cell, {metric: value}, target=task.score, n=size, **stage._asdict())
 
@@ -62,38 +63,38 @@ def _add_control(cell: Cell, stage: Stage, baseline: Stage, builder: TableBuilde
     rows: dict[int | None, Point] = {
         n: contrast(ours[n], theirs[n], (*cell.task.targets, "accuracy")) for n in ours if n in theirs
     }
-    if with_peers := [figures for n, figures in rows.items() if n != 1]:
-        rows[None] = {name: stats.average([figures[name] for figures in with_peers]) for name in with_peers[0]}
-    for size, figures in rows.items():
-        builder.add(CONTROLS, cell, figures, baseline=baseline.protocol, n=size, **stage._asdict())
+    if with_peers := [metrics for n, metrics in rows.items() if n != 1]:
+        rows[None] = {name: stats.average([metrics[name] for metrics in with_peers]) for name in with_peers[0]}
+    for size, metrics in rows.items():
+        builder.add(CONTROLS, cell, metrics, baseline=baseline.protocol, n=size, **stage._asdict())
 
 
-def _flips(cell: Cell, stage: Stage, n: int, keep: Bools) -> dict[str, MetricValue]:
+def _flips(cell: Cell, stage: Stage, n: int, keep: Bools) -> Metrics:
     """Of the members who were asked again and could have changed in each way, the share who did."""
-    now, earlier = cell.turns.teams[stage][n], cell.turns.of(stage.previous, "member").get(n)
+    now, earlier = cell.turns.teams[stage][n], cell.turns.of(stage.previous).get(n)
     if not earlier:
         return {}
     here, there = now.matching(earlier)
     item, after, before = now.item[here], now.rows[here], earlier.rows[there]
     old, new = cell.replies.credit[before], cell.replies.credit[after]
-    names, figures = ("right_to_wrong", "wrong_to_right"), dict[str, MetricValue]()
+    names, metrics = ("right_to_wrong", "wrong_to_right"), Metrics()
     if cell.replies.credit.dtype != bool:
-        names, figures = ("score_fell", "score_rose"), dict.fromkeys(names, ONLY_ALL_OR_NOTHING)
+        names, metrics = ("score_fell", "score_rose"), dict.fromkeys(names, ONLY_ALL_OR_NOTHING)
     flips = dict(zip(names, [(old > 0, new < old), (old < 1, new > old)], strict=True))
     if n > 1:
         answers = cell.replies.answer[before]
         majority = stats.opposing_majority(answers, stats.support(answers))
         flips["adoption"] = majority != stats.ABSTAINS, cell.replies.answer[after] == majority
-    teams = np.bincount(item, minlength=len(keep))
     for name, (open_to, did) in flips.items():
         could = open_to & ~cell.replies.carried_over[after]
-        chances, changes = (ratio(np.bincount(item, x.sum(axis=1), len(keep)), teams) for x in (could, could & did))
+        chances = stats.item_means(item, could.sum(axis=1), len(keep))
+        changes = stats.item_means(item, (could & did).sum(axis=1), len(keep))
         rate = stats.quotient(stats.mean(changes), stats.mean(chances), "share")
-        figures[name] = rate.where(keep & (chances > 0))
-    return figures
+        metrics[name] = rate.where(keep & (chances > 0))
+    return metrics
 
 
-def _peer_gains(gains: dict[int, stats.Statistic]) -> Iterator[tuple[str, int | None, MetricValue]]:
+def _peer_gains(gains: dict[int, stats.Statistic]) -> Iterator[_SummaryRow]:
     if gains:
         yield "mean_gain", None, stats.average(list(gains.values()))
     if with_peers := [n for n in gains if n > 1]:
@@ -105,12 +106,12 @@ def _peer_gains(gains: dict[int, stats.Statistic]) -> Iterator[tuple[str, int | 
         yield "fewest_minus_most", None, gains[fewest] - gains[most]
 
 
-def _peak(cell: Cell, curve: Curve) -> Iterator[tuple[str, int | None, MetricValue]]:
-    if len(curve.points) < 2:
+def _peak(cell: Cell, curve: Curve) -> Iterator[_SummaryRow]:
+    if len(curve.ways) < 2:
         return
-    scores = [point[cell.task.score] for point in curve.points.values()]
+    scores = [way.score for way in curve.ways.values()]
     best, items = stats.best_option(scores), int(scores[0].present.sum())
-    size = list(curve.points)[best]
+    size = list(curve.ways)[best]
     yield "peak", size, stats.Estimate(scores[best].value, items=items, note=_INFLATED)
     yield "fall", size, stats.Estimate((scores[best] - scores[-1]).value, items=items, note=_INFLATED)
     held_out = stats.crossfit_best(scores, cell.task.seed("folds"))

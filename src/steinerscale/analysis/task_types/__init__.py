@@ -1,1 +1,0 @@
-"""How members' contributions combine: one module per `TaskType`."""
