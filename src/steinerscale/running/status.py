@@ -11,13 +11,12 @@ import pandas as pd
 
 from steinerscale.engines.base import ran_no_model
 from steinerscale.errors import SteinerscaleError
-from steinerscale.logs.current_cells import CellKey, State
 from steinerscale.logs.planned import count_work, is_abandoned
 from steinerscale.logs.reading import Log, open_with_runs
+from steinerscale.logs.reruns.results import CellKey, State
 from steinerscale.logs.runs import RECORD_SECONDS, RunRecord
-from steinerscale.plain_tables import aligned
 from steinerscale.settings import ProtocolSetting, Setting, TeamSetting
-from steinerscale.terminal import duration
+from steinerscale.terminal import aligned, duration
 
 _SILENT_SECONDS = 6 * RECORD_SECONDS
 _Setting = TypeVar("_Setting", bound=Setting)

@@ -11,9 +11,9 @@ from statistics import fmean
 
 from steinerscale import engines
 from steinerscale.engines.base import ENGINES, Tokenizer
-from steinerscale.engines.local.backend import LocalBackend
+from steinerscale.engines.local import LocalBackend
 from steinerscale.engines.local.hub import model_folder
-from steinerscale.engines.server.endpoint import billed_as
+from steinerscale.engines.server import billed_as
 from steinerscale.engines.simulated import SimulatedTokenizer
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.planned import items_kept_whole
@@ -25,12 +25,11 @@ from steinerscale.running.blocks import Shard
 from steinerscale.running.plan.absent_benchmarks import absent_benchmarks
 from steinerscale.running.plan.scores import ScorePlan, plan_scores
 from steinerscale.running.plan.tokens import Rehearsal, Speaker, Tokens, typical_items
-from steinerscale.running.prepare.checks import check_options
-from steinerscale.running.prepare.context_fit import ContextNeeds, check_templates
+from steinerscale.running.prepare.checks import ContextNeeds, check_options, check_templates
 from steinerscale.running.prepare.grid import build_grid
+from steinerscale.running.resuming import Backlog
 from steinerscale.running.scoring_pass import check_scorers, refuse_unpinned_scorers
 from steinerscale.running.status import measured_length, measured_rate
-from steinerscale.running.survey import Backlog
 from steinerscale.running.turns import Turn
 from steinerscale.study.grid import MAX_GENERATIONS, Grid
 from steinerscale.study.spec import Study

@@ -9,8 +9,8 @@ from steinerscale.logs.reading import Log
 from steinerscale.models import Model
 from steinerscale.prices import Price
 from steinerscale.running.blocks import Shard
+from steinerscale.running.resuming import Backlog
 from steinerscale.running.scoring_pass import pass_for_study
-from steinerscale.running.survey import Backlog
 from steinerscale.scoring.base import Case, Scorer
 from steinerscale.scoring.models import ModelScorer
 from steinerscale.study.grid import Grid

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from steinerscale.engines.base import ENGINES
-from steinerscale.plain_tables import aligned
 from steinerscale.running.plan.plan import ModelPlan, Plan
 from steinerscale.running.plan.scores import ScorePlan
-from steinerscale.terminal import duration
+from steinerscale.terminal import aligned, duration
 
 _REPLY_SOURCES = {"given": "", "measured": " (log)", "limit": " (max)"}
 

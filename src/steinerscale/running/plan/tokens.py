@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from steinerscale.core import Item
 from steinerscale.engines.base import ENGINES, Tokenizer
-from steinerscale.engines.local.prefixes import common_length
+from steinerscale.engines.tokens import common_length
 from steinerscale.models import Model
-from steinerscale.running.early_stops import can_stop, tokens_until
 from steinerscale.running.rehearsal import StandIns, as_text, count_tokens, measure, rehearsed_turns, speakers_by_length
 from steinerscale.running.requests import requests_for
-from steinerscale.running.turns import Turn
-from steinerscale.study.grid import Condition, Grid, Team
-from steinerscale.study.schedule import NO_TEAM
+from steinerscale.running.turns import Turn, can_stop, tokens_until
+from steinerscale.study.grid import NO_TEAM, Condition, Grid, Team
 
 _ANSWER_TOKENS = 8
 _STEP_ANSWER_TOKENS = 3

@@ -13,7 +13,7 @@ from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_queued
 from steinerscale.running.outcome import Outcome, closing_summary
 from steinerscale.running.slurm.script import gpus_per_job
-from steinerscale.running.workers.signals import TIME_UP, Stop
+from steinerscale.running.workers import TIME_UP, Stop
 from steinerscale.terminal import note, say
 
 _SCONTROL_SECONDS = 20

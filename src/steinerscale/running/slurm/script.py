@@ -8,7 +8,7 @@ from pathlib import Path
 from steinerscale import __version__
 from steinerscale.engines.base import ENGINES
 from steinerscale.errors import SteinerscaleError
-from steinerscale.running.workers.signals import TIME_UP
+from steinerscale.running.workers import TIME_UP
 from steinerscale.study.spec import Study
 
 FROZEN_STUDY = "study.pickle"

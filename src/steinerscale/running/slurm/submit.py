@@ -18,13 +18,12 @@ from steinerscale.models import Model
 from steinerscale.plugin_loading import pickle_with_plugins
 from steinerscale.privacy import private_texts, redact
 from steinerscale.running.blocks import Shard, blocks_of
-from steinerscale.running.prepare.checks import check_models
-from steinerscale.running.prepare.context_fit import check_templates
+from steinerscale.running.prepare.checks import check_models, check_templates
 from steinerscale.running.prepare.grid import build_grid
 from steinerscale.running.prepare.listing import grade_for, is_news, list_study, new_id
+from steinerscale.running.resuming import Backlog
 from steinerscale.running.scoring_pass import check_scorers, pass_for_study, refuse_unpinned_scorers
 from steinerscale.running.slurm.script import FROZEN_STUDY, gpus_per_job, memory_per_job, script_text
-from steinerscale.running.survey import Backlog
 from steinerscale.study.grid import Grid
 from steinerscale.study.spec import Study
 from steinerscale.terminal import note
