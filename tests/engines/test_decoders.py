@@ -25,9 +25,13 @@ TOKENS = {"eos_token_id": 5, "pad_token_id": 0, "bos_token_id": 1}
 HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 32, "head_dim": 8}
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 4, "mamba_chunk_size": 16}
 GRANITE = {**HEADS, **MAMBA, "num_local_experts": 0, "shared_intermediate_size": 32, "position_embedding_type": "rope"}
+# Its values are narrower than its keys, so on a CPU too it takes the plain attention that GPUs take.
+LATENT = {"num_attention_heads": 4, "num_key_value_heads": 4, "intermediate_size": 32, "first_k_dense_replace": 2}
+LATENT |= {"kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 8, "v_head_dim": 8}
 ARCHITECTURES = {
     "llama": ("llama", HEADS, "ContinuousDecoder"),
     "qwen3": ("qwen3", HEADS, "ContinuousDecoder"),
+    "latent": ("deepseek_v3", LATENT, "ContinuousDecoder"),
     "granite": ("granitemoehybrid", {**GRANITE, "layer_types": ["attention"] * 2}, "ContinuousDecoder"),
     "hybrid": ("granitemoehybrid", {**GRANITE, "layer_types": ["mamba", "attention"]}, "LockstepDecoder"),
     "sliding": ("mistral", {**HEADS, "sliding_window": 24}, "LockstepDecoder"),

@@ -160,21 +160,29 @@ class Pass:
         rows, lengths = self._slots
         keys[rows, :, lengths], values[rows, :, lengths] = key.transpose(0, 1), value.transpose(0, 1)
         query = query.unflatten(0, (len(key), -1)).permute(2, 0, 1, 3)  # [rows, key heads, group, width]
-        scores = (query @ keys.mT).float().masked_fill_(self._unwritten[:, None, None], -torch.inf)
-        own, own_mass = _weigh(scores, values)
+        mask = query.new_zeros(self._unwritten.shape).masked_fill_(self._unwritten, -torch.inf)
+        own, own_mass = _attend(query, keys, values, mask[:, None, None])
         shared, shared_mass = torch.empty_like(own), torch.empty_like(own_mass)
         for prefix, readers in self._readers.items():
             keys, values = prefix.layers[self._layer]
             together = query[readers].transpose(0, 1).flatten(1, 2)
-            output, mass = _weigh((together @ keys.mT).float(), values)
-            shared[readers] = output.unflatten(1, (len(readers), -1)).transpose(0, 1)
-            shared_mass[readers] = mass.unflatten(1, (len(readers), -1)).transpose(0, 1)
+            output, mass = _attend(together[None], keys[None], values[None])
+            shared[readers] = output[0].unflatten(1, (len(readers), -1)).transpose(0, 1)
+            shared_mass[readers] = mass[0].unflatten(1, (len(readers), -1)).transpose(0, 1)
         # A softmax over both parts is the two softmaxes, weighted by their shares of the whole mass.
         return shared.lerp(own, (own_mass - shared_mass).sigmoid().to(own.dtype)).flatten(1, 2)
 
 
-def _weigh(scores: Any, values: Any) -> tuple[Any, Any]:
-    """The attention output over one part of a sequence, and the log of that part's mass."""
+def _attend(query: Any, keys: Any, values: Any, mask: Any = None) -> tuple[Any, Any]:
+    """The attention output over one part of a sequence, and the log of that part's mass. `query` is already scaled."""
+    if query.is_cpu and keys.shape == values.shape:
+        # In bfloat16 this is four times faster than the products below. The public function does not return the mass.
+        fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        output, mass = fused(query, keys, values, attn_mask=mask, scale=1.0)
+        return output, mass[..., None]
+    scores = (query @ keys.mT).float()
+    if mask is not None:
+        scores += mask
     weights = scores.softmax(-1)
     return weights.to(values.dtype) @ values, scores.amax(-1, True) - weights.amax(-1, True).log()
 
