@@ -14,8 +14,9 @@ import pytest
 from support import ROOT, cli, require
 
 from steinerscale import analyze, read_logs
-from steinerscale.engines import open_engine
+from steinerscale.engines import load_tokenizer, open_engine
 from steinerscale.engines.base import ModelSource
+from steinerscale.engines.local.chat import GREETING
 from steinerscale.engines.vllm import engine as vllm_engine
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.runs import read_runs
@@ -54,11 +55,13 @@ def test_the_gsm8k_study(shared, tmp_path, counts):
     command = ["run", ROOT / "configs/gsm8k.yaml", "--out", logs, "--set", "limit=2", "--set", f"models=[{MODEL}]"]
     cli(*command)
     frame = read_logs(logs)
-    assert len(frame) == counts()["requests"] == 2 * 51 * 3
+    # One more request finds out whether the model thinks before it answers.
+    trial_tokens = load_tokenizer("vllm", ModelSource(str(MODEL))).count_prompt(GREETING)
+    assert len(frame) == counts()["requests"] - 1 == 2 * 51 * 3
     assert set(frame["answer"]) == {"18", "20", "7"} and set(frame["finish_reason"]) == {"stop", "needed"}
     assert read_runs(logs)[0].engines["model-7b"]["device"] == "modelled H100"
     computed = frame["prompt_tokens"] - frame["cached_tokens"]
-    assert computed.sum() == counts()["prefill_tokens"]
+    assert computed.sum() + trial_tokens == counts()["prefill_tokens"]
     # One member of each team computes its transcript, in each of the two later rounds on each item.
     assert (computed[frame["team_size"] == 30] > 1000).sum() == 4
     assert "Nothing to do" in cli(*command).stdout

@@ -20,8 +20,8 @@ from steinerscale.engines.base import (
     EstimatingTokenizer,
     ModelSource,
     Sampling,
+    Tokenizer,
 )
-from steinerscale.engines.base import Tokenizer as Tokenizer
 from steinerscale.engines.options import parse_options
 from steinerscale.engines.user_code import GuardedEngine
 from steinerscale.errors import SteinerscaleError

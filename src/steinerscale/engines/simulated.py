@@ -218,9 +218,8 @@ class SimulatedEngine:
             error = planted + self._options.noise * _NORMAL.inv_cdf(draws.quality)
             draw = SimulatedDraw(abs(error) <= 1, 0, error)
         else:
-            draw = SimulatedDraw(
-                draws.quality < planted, int(-math.log2(draws.wrong_answer)), 0.0, planted, draws.quality
-            )
+            rank = int(-math.log2(draws.wrong_answer))
+            draw = SimulatedDraw(draws.quality < planted, rank, 0.0, planted, draws.quality)
         if kind.digest is None:
             return kind.simulate(item, draw)
         with ANSWER_KINDS.blame(item.kind, item.id):

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from steinerscale.engines.base import ModelSource, asks_random_weights
-from steinerscale.errors import SteinerscaleError
+from steinerscale.errors import SteinerscaleError, describe_error
 from steinerscale.terminal import note
 
 _QUIET = {
@@ -54,11 +54,6 @@ def silence_libraries() -> None:
     """Call before importing a model library, to switch off its telemetry and warnings unless the user wants them."""
     for variable, value in _QUIET.items():
         os.environ.setdefault(variable, value)
-
-
-def describe_error(error: BaseException) -> str:
-    """A library's error on one line of bounded length."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".rstrip(": ")
 
 
 @contextmanager

@@ -82,7 +82,8 @@ class ServerBackend(ChatModelBackend):
     name = "server"
     Options = ServerOptions
     libraries = ("aiohttp",)
-    # Its first replies show whether a server has the first two. The next two only describe the server's model.
+    # Its first replies show whether a server has the first two. The next two only describe the server's model, and
+    # `check` says what to write in place of an `adapter`.
     abilities = (
         *("enforce_format", "logprobs", "quantization", "tensor_parallel"),
         *("adapter", "reasoning_effort", "no_temperature", *SAMPLING_ABILITIES),
@@ -152,11 +153,10 @@ class Endpoint:
         self.key = _key_in(options.api_key_env or "OPENAI_API_KEY") if options.api_key_env or is_openai else None
         if self.key and len(self.key) >= LONG_SECRET and self.key in options.base_url:
             raise SteinerscaleError(f"`base_url` may not hold the key. {_KEY_ADVICE}")
-        for name in sorted(RESERVED_FIELDS & options.extra_body.keys()):
-            fix = "The study decides what is asked and how it is sampled."
-            if name == "reasoning_effort":
-                fix = "Set `reasoning_effort` on the model, so that the results name it."
-            raise SteinerscaleError(f"`extra_body` cannot set '{name}'. {fix}")
+        if "reasoning_effort" in options.extra_body:
+            raise SteinerscaleError("Set `reasoning_effort` on the model, not in `extra_body`, so results name it.")
+        if reserved := sorted(RESERVED_FIELDS & options.extra_body.keys()):
+            raise SteinerscaleError(f"`extra_body` cannot set '{reserved[0]}'. The study decides how a model is asked.")
         self.host = url.netloc
         self.provider = options.provider_for(model)
         self.certificates = _certificates() if url.scheme == "https" else None

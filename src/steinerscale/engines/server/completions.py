@@ -34,7 +34,7 @@ RESERVED_FIELDS = {
     *("model", "messages", "n", "temperature", "max_tokens", "max_completion_tokens", "min_tokens"),
     *("stop", "stop_token_ids", "ignore_eos", "logit_bias", "allowed_token_ids", "bad_words", "stream"),
     *("logprobs", "structured_outputs", "response_format", "tools", "echo", "truncate_prompt_tokens"),
-    *("chat_template", "chat_template_kwargs", "reasoning_effort", "use_beam_search"),
+    *("chat_template", "chat_template_kwargs", "use_beam_search"),
 }
 """The fields that `extra_body` may not set."""
 _SHORTEST_CACHED_BYTES = 2048

@@ -8,7 +8,6 @@ from queue import SimpleQueue
 
 from steinerscale.engines.base import Failure, FirstFailures, ModelSource, Reply, Request
 from steinerscale.engines.local.chat import END_THINK, THINK, ChatTokenizer
-from steinerscale.engines.local.hub import describe_error
 from steinerscale.engines.server import Endpoint, providers
 from steinerscale.engines.server import listed_root as listed_root  # SHIM
 from steinerscale.engines.server.client import Client, ask_for_listing, fetch_listing, open_session
@@ -23,7 +22,7 @@ from steinerscale.engines.server.completions import (
     study_fields,
 )
 from steinerscale.engines.server.trials import PromptCheck, ReasoningCheck, SystemTurnCheck, check_enforces_format
-from steinerscale.errors import ContextTooShort, SteinerscaleError
+from steinerscale.errors import ContextTooShort, SteinerscaleError, describe_error
 from steinerscale.functions import drain
 from steinerscale.served_model import ServedModel, change_of_model
 
@@ -63,9 +62,10 @@ class ServerEngine:
         self._thread.start()
 
     def submit(self, requests: Sequence[Request]) -> None:
-        groups: list[Group] = [[(request, None)] for request in requests]
         if self._endpoint.provider.cache:
             groups = by_shared_prefix(requests)
+        else:
+            groups = [[(request, None)] for request in requests]
         for group in groups:
             self._loop.call_soon_threadsafe(self._groups.put_nowait, group)
 

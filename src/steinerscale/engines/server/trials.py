@@ -162,25 +162,26 @@ class PromptCheck:
         """Raises `RequestFailed` unless the prompt, reported as `read` tokens, fits with `written` more."""
         if not read or read < _LEAST_PADDING or self._counts_are_real is False:
             return
-        too_few = read < sum(len(message.content.split()) for message in request.messages)
-        if self._trusted and not too_few:
+        implausible = read < sum(len(message.content.split()) for message in request.messages)
+        if self._trusted and not implausible:
             return
         size = EstimatingTokenizer(None).count_prompt(request.messages) + written
-        if size <= max(self._fits_up_to, 0 if too_few else _ALWAYS_FITS):
+        if size <= self._fits_up_to or (size <= _ALWAYS_FITS and not implausible):
             return
         async with self._lock:
             if size <= self._fits_up_to:
                 return
             if size < self._tight_from and read not in self._shortened_counts:
                 grows = await self._grows(request, read, read + 2 * written)
-                if grows or (grows is None and not too_few):
+                if grows or (grows is None and not implausible):
                     self._fits_up_to = 1.4 * size  # Not 2, since the next prompt may have more tokens for its size.
                     return
                 self._tight_from = size
+        # Near the context's end, only a little padding can tell.
         if read not in self._shortened_counts and await self._grows(request, read, max(_LEAST_PADDING, written)):
             return
         if await self._reports_real_counts(request, read):
-            if not written or too_few:
+            if not written or implausible:
                 self._shortened_counts.add(read)
             raise RequestFailed(
                 "the server dropped part of a prompt to fit its context. Give it a larger one (for Ollama, "

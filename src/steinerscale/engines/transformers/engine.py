@@ -47,7 +47,8 @@ class TransformersEngine(LocalEngine):
             matcher = self._matcher(prompt.sampling.regex) if prompt.sampling.regex else None
             if matcher and matcher.is_error():
                 reason = f"The format is not a regular expression that can be enforced. {matcher.get_error()}"
-                self._finished.append(Failure(self._prompts.pop(prompt.id).id, reason))
+                self._finished.append(Failure(prompt.id, reason))
+                del self._prompts[prompt.id]
             else:
                 drafts.append(Draft(prompt, self._tokenizer.stop_ids, prompt.watcher(self._tokenizer.backend), matcher))
         self._decoder.add(drafts)
