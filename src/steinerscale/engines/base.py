@@ -249,6 +249,10 @@ class ModelSource:
         sizes = [self.options.get(option) for option in ("pipeline_parallel_size", "prefill_context_parallel_size")]
         return self.tensor_parallel * math.prod(size for size in sizes if isinstance(size, int))
 
+    @property
+    def random_weights(self) -> bool:
+        return asks_random_weights(self.options)
+
 
 def asks_random_weights(options: Mapping[str, Any]) -> bool:
     """Whether these engine options make vLLM fill the model with random numbers instead of loading its weights."""

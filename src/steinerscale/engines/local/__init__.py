@@ -13,7 +13,6 @@ from steinerscale.engines.base import (
     Reply,
     Request,
     Sampling,
-    asks_random_weights,
 )
 from steinerscale.engines.local import hub
 from steinerscale.engines.local.chat import GREETING, ChatTokenizer, ClassifierTokenizer, Output, Prompt, shows_thinking
@@ -84,7 +83,7 @@ class LocalEngine(ABC):
         self._prompts: dict[int, Prompt] = {}
         self._finished: list[Reply | Failure] = []
         # With a parser, a format applies after the reasoning. Random weights show nothing of how the model replies.
-        self._format_is_safe = bool(source.options.get("reasoning_parser")) or asks_random_weights(source.options)
+        self._format_is_safe = bool(source.options.get("reasoning_parser")) or source.random_weights
 
     @abstractmethod
     def _add(self, prompts: list[Prompt]) -> None:

@@ -17,8 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from steinerscale.engines.base import ModelSource, asks_random_weights
-from steinerscale.errors import SteinerscaleError, describe_error
+from steinerscale.engines.base import ModelSource
+from steinerscale.errors import SteinerscaleError
 from steinerscale.terminal import note
 
 _QUIET = {
@@ -54,6 +54,11 @@ def silence_libraries() -> None:
     """Call before importing a model library, to switch off its telemetry and warnings unless the user wants them."""
     for variable, value in _QUIET.items():
         os.environ.setdefault(variable, value)
+
+
+def describe_error(error: BaseException) -> str:
+    """A library's error on one line of bounded length."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".rstrip(": ")
 
 
 @contextmanager
@@ -163,7 +168,7 @@ def fetch_model(source: ModelSource) -> Path:
     """Download what a run needs, the adapter included, and return the model's folder."""
     if source.adapter:
         model_folder(source.adapter, source.adapter_commit, weights=True)
-    return model_folder(source.id, source.commit, weights=not asks_random_weights(source.options))
+    return model_folder(source.id, source.commit, weights=not source.random_weights)
 
 
 def model_folder(id: str, commit: str | None, *, weights: bool) -> Path:

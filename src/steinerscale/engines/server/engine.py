@@ -8,6 +8,7 @@ from queue import SimpleQueue
 
 from steinerscale.engines.base import Failure, FirstFailures, ModelSource, Reply, Request
 from steinerscale.engines.local.chat import END_THINK, THINK, ChatTokenizer
+from steinerscale.engines.local.hub import describe_error
 from steinerscale.engines.server import Endpoint, providers
 from steinerscale.engines.server import listed_root as listed_root  # SHIM
 from steinerscale.engines.server.client import Client, ask_for_listing, fetch_listing, open_session
@@ -22,7 +23,7 @@ from steinerscale.engines.server.completions import (
     study_fields,
 )
 from steinerscale.engines.server.trials import PromptCheck, ReasoningCheck, SystemTurnCheck, check_enforces_format
-from steinerscale.errors import ContextTooShort, SteinerscaleError, describe_error
+from steinerscale.errors import ContextTooShort, SteinerscaleError
 from steinerscale.functions import drain
 from steinerscale.served_model import ServedModel, change_of_model
 

@@ -10,7 +10,7 @@ import tempfile
 from contextlib import suppress
 from multiprocessing import Pipe
 
-from steinerscale.engines.base import Failure, ModelSource, asks_random_weights
+from steinerscale.engines.base import Failure, ModelSource
 from steinerscale.engines.local import LocalEngine
 from steinerscale.engines.local.chat import Output, Prompt
 from steinerscale.engines.local.hub import fetch_model, load_adapter
@@ -44,7 +44,7 @@ class VllmEngine(LocalEngine):
         # A full batch, and twice that waiting: replies of equal length finish all at once.
         self.capacity = 3 * ready.batch_size
         self.provenance = ready.provenance
-        if asks_random_weights(source.options):
+        if source.random_weights:
             self.provenance["weights"] = "random"
 
     def _load(self, setup: Setup) -> Ready:

@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 
 from steinerscale.engines.base import Failure
 from steinerscale.engines.local.chat import Output, Prompt
-from steinerscale.engines.local.hub import Adapter
+from steinerscale.engines.local.hub import Adapter, describe_error
 from steinerscale.engines.tokens import TokenWatcher, common_length
 from steinerscale.engines.vllm import check_triton_can_compile, with_defaults
-from steinerscale.errors import SteinerscaleError, describe_error
+from steinerscale.errors import SteinerscaleError
 
 SHUTDOWN_SECONDS = 10
 _PRIMER = "primer of "
