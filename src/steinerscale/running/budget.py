@@ -10,9 +10,11 @@ import uuid
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
-import pyarrow as pa
+import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from steinerscale.engines.base import UNBILLED, Engine, Failure, Reply, Request, Reservation, TokenCounts
@@ -34,8 +36,11 @@ _SILENT_SECONDS = 60
 """No one waits for the claim of a worker that has been silent for this long."""
 _COUNTS = ["prompt_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cache_write_tokens"]
 
+_Spender = tuple[str, str]
+"""A job's id, and the label of one of its models."""
 
-def tariff_of(label: str, model: ModelRecord) -> str:
+
+def _tariff_of(label: str, model: ModelRecord) -> str:
     """Names what has one price. A study's latest price for it holds for all that was ever used of it."""
     return fingerprint([model.id, model.adapter, model.served_name(label) if model.engine else None])
 
@@ -50,23 +55,23 @@ class Allowance:
     limit: float
     prices: Mapping[str, Price] = field(default_factory=dict)
     """By tariff."""
-    shared: Collection[tuple[str, str]] = ()
-    """The jobs of other studies, each with a model's label, that bought replies in this study's cells."""
+    spenders: Collection[_Spender] = ()
+    """All that bought replies in this study's cells, under whatever name."""
     shared_studies: Collection[str] = ()
-    """Their studies, for accounts that name no job."""
+    """The other studies among them, for accounts that name no job."""
     unaccounted: float = 0.0
     """What the jobs that count, and that had no `max_cost`, have cost."""
 
     def accounts(self) -> list[Account]:
-        """Those of dry runs are apart from the real ones."""
+        """The accounts that count towards it. Dry runs are counted apart from real ones."""
         return [account for account in read_accounts(self.root) if self._counts(account)]
 
     def _counts(self, account: Account) -> bool:
-        shared = (account.run, account.model) in self.shared if account.run else account.study in self.shared_studies
+        shared = (account.run, account.model) in self.spenders if account.run else account.study in self.shared_studies
         return account.simulated == self.simulated and (shared or account.study == self.study)
 
     def cost(self, account: Account) -> float:
-        """What its owner has spent, and may have."""
+        """What an account's worker has spent, and what its requests in flight may cost."""
         price, used = self.prices.get(account.tariff, account.price), account.used
         if price is None:
             return account.charged
@@ -84,91 +89,70 @@ def allowance_of(record: RunRecord, catalog: Catalog, *, simulated: bool) -> All
     It counts the study's own jobs, and those that bought replies in its cells under another name. So no renaming of
     a study resets it.
     """
-    if record.study["max_cost"] is None:
+    limit, study = record.study["max_cost"], record.study_id
+    if limit is None:
         return None
     runs = [run for run in catalog.runs if run.setting_ids() <= catalog.versions.keys()]
-    own = [run for run in (*runs, record) if run.study_id == record.study_id]
+    own = [run for run in (*runs, record) if run.study_id == study]
     cells = {(cell.team_id, cell.condition_id) for run in own for cell in run.cells}
     items = {key for run in own for keys in run.items.values() for key in keys}
-    prices: dict[str, Price] = {}
-    tariffs: dict[tuple[str, str], str] = {}
-    # The study's own prices come last, so that no other study's changes its accounts.
-    for run in sorted((*runs, record), key=lambda run: run.study_id == record.study_id):
-        counted = run.study_id == record.study_id or any(not items.isdisjoint(keys) for keys in run.items.values())
-        for label, model in _models(run, cells, catalog) if counted else ():
-            tariffs[run.id, label] = tariff_of(label, model)
-            if model.price:
-                prices[tariffs[run.id, label]] = model.price
-    jobs = {job for job, _ in tariffs}
-    others = [run for run in runs if run.study_id != record.study_id and run.id in jobs]
+    others = [run for run in runs if run.study_id != study and not items.isdisjoint(chain(*run.items.values()))]
+    others = [run for run in others if any(_models_in(cells, run, catalog))]
     if names := sorted({run.study_name for run in others if run.generations or run.state == "running"}):
         note(f"{record.study_name}: max_cost also counts what {' and '.join(names)} bought in the same cells.")
+    prices: dict[str, Price] = {}
+    tariffs: dict[_Spender, str] = {}
+    for run in (*others, *own):  # The study's own prices come last, so that no other study's changes its accounts.
+        for label, model in _models_in(cells, run, catalog):
+            tariff = tariffs[run.id, label] = _tariff_of(label, model)
+            if model.price:
+                prices[tariff] = model.price
+    # A job without a `max_cost` kept no account, so what it wrote to the log is priced.
     unlimited = {run.id for run in runs if run.study.get("max_cost") is None}
-    priced = {job: prices[tariff] for job, tariff in tariffs.items() if job[0] in unlimited and tariff in prices}
-    return Allowance(
-        catalog.root,
-        record.study_id,
-        simulated,
-        record.study["max_cost"],
-        prices,
-        frozenset(tariffs),
-        frozenset(run.study_id for run in others),
-        _cost_of_rows(catalog, priced, simulated=simulated) + _cost_of_scores(catalog, priced, simulated=simulated),
-    )
+    priced = {key: prices[tariff] for key, tariff in tariffs.items() if key[0] in unlimited and tariff in prices}
+    unaccounted = _logged_cost(catalog, priced, simulated) if priced else 0.0
+    studies = {run.study_id for run in others}
+    return Allowance(catalog.root, study, simulated, limit, prices, set(tariffs), studies, unaccounted)
 
 
-def _models(run: RunRecord, cells: Collection[tuple[str, str]], catalog: Catalog) -> Iterator[tuple[str, ModelRecord]]:
+def _models_in(
+    cells: Collection[tuple[str, str]], run: RunRecord, catalog: Catalog
+) -> Iterator[tuple[str, ModelRecord]]:
     """The models that speak in, or score, those of a job's cells that have one of these teams and conditions."""
-    ids = {
-        id
-        for cell in run.cells
-        if (cell.team_id, cell.condition_id) in cells
-        for id in (cell.team_id, cell.protocol_id)
-    }
-    for id in filter(None, ids):
+    shared = [cell for cell in run.cells if (cell.team_id, cell.condition_id) in cells]
+    for id in {id for cell in shared for id in (cell.team_id, cell.protocol_id) if id}:
         yield from speakers(catalog.described(id, run.settings.get(id)))
-    if ids or not (run.cells or cells):  # `steinerscale score` has no cells, and an account of its own.
+    if shared or not (run.cells or cells):  # `steinerscale score` has no cells, and an account of its own.
         for scorer in run.scorers:
             yield from speakers(scorer)
 
 
-def _cost_of_scores(catalog: Catalog, prices: Mapping[tuple[str, str], Price], *, simulated: bool) -> float:
-    """What the logged scores of these jobs and models cost."""
-    scorers = {scorer.id: scorer for run in catalog.runs for scorer in run.scorers if scorer.simulated == simulated}
-    labels = {(run.id, scorer.id): str(scorer.model) for run in catalog.runs for scorer in run.scorers}
-    total = 0.0
-    for scorer in scorers.values():
-        if scorer.model and prices:
-            # A score that was copied to another case was paid for once.
-            rows = Scores(catalog).read(scorer, hidden=True).to_pandas().drop_duplicates("input")
-            for job, counts in rows.groupby("run")[["prompt_tokens", "output_tokens"]].sum().iterrows():
-                if price := prices.get((str(job), labels.get((str(job), scorer.id), ""))):
-                    total += price.cost(*counts)
-    return total
-
-
-def _cost_of_rows(catalog: Catalog, prices: Mapping[tuple[str, str], Price], *, simulated: bool) -> float:
-    """What the logged replies of these jobs and models cost."""
+def _logged_cost(catalog: Catalog, prices: Mapping[_Spender, Price], simulated: bool) -> float:
+    """What these jobs' models cost, by their logged replies and scores. One that was copied was paid for once."""
     jobs = {job for job, _ in prices}
-    teams = {cell.team_id for run in catalog.runs if run.id in jobs for cell in run.cells}
-    if not teams:
-        return 0.0
+    runs = [run for run in catalog.runs if run.id in jobs]
     columns = ["run", "simulated", "model", "finished", "reply_hash", "agent", "charge", "service_tier", *_COUNTS]
     counted = pc.field("run").isin(list(jobs)) & (pc.field("simulated") == simulated)
-    rows = pa.concat_tables(catalog.generations.read(team_id, columns).filter(counted) for team_id in teams)
-    # A reply that was copied to another cell was paid for once.
-    paid = rows.to_pandas().drop_duplicates()
-    # A reply costs what its server said, or else its tokens' price.
-    share = paid["service_tier"].eq("flex").map({True: FLEX_SHARE, False: 1.0}).where(paid["charge"].isna(), 0.0)
-    paid[_COUNTS] = paid[_COUNTS].mul(share, axis=0)
-    totals = paid.groupby(["run", "model"], observed=True)[["charge", *_COUNTS]].sum()
-    return float(
-        sum(charge + prices[job].cost(*counts) for job, (charge, *counts) in totals.iterrows() if job in prices)
-    )
+    teams = {cell.team_id for run in runs for cell in run.cells}
+    replies = (catalog.generations.read(team_id, columns).filter(counted).to_pandas() for team_id in teams)
+    frames = [pd.concat(replies).drop_duplicates()] if teams else []
+    for scorer in {scorer.id: scorer for run in runs for scorer in run.scorers}.values():
+        if scorer.model and scorer.simulated == simulated:
+            labels = {run.id: same.model for run in runs for same in run.scorers if same.id == scorer.id}
+            scores = Scores(catalog).read(scorer, hidden=True).to_pandas().drop_duplicates("input")
+            frames.append(scores[["run", *_COUNTS[:2]]].assign(model=scores["run"].map(labels)))
+    total = 0.0
+    for frame in frames:
+        for spender, rows in frame.reindex(columns=columns).groupby(["run", "model"], observed=True):
+            if spender in prices:
+                # A reply costs what its server said, or else its tokens' price.
+                share = np.where(rows["service_tier"] == "flex", FLEX_SHARE, 1) * rows["charge"].isna()
+                total += rows["charge"].sum() + prices[spender].cost(*rows[_COUNTS].mul(share, axis=0).sum())
+    return float(total)
 
 
 class WorkerBudget:
-    """One worker's `Budget` for one model that has a price. Use it from one thread at a time."""
+    """Holds one worker to the `max_cost`, at its model's price. Use it from one thread at a time."""
 
     def __init__(self, allowance: Allowance, run: str, label: str, model: ModelRecord) -> None:
         assert model.price
@@ -179,7 +163,7 @@ class WorkerBudget:
             run=run,
             simulated=allowance.simulated,
             model=label,
-            tariff=tariff_of(label, model),
+            tariff=_tariff_of(label, model),
             price=model.price,
             used=Tokens(),
         )
@@ -284,7 +268,7 @@ class WorkerBudget:
 
 
 class MeteredEngine:
-    """Holds to a budget an engine that does not do so itself. A request that fails costs nothing."""
+    """Holds to `max_cost` an engine that does not do so itself. A request that fails costs nothing."""
 
     def __init__(self, engine: Engine, budget: WorkerBudget) -> None:
         self._engine, self._budget = engine, budget

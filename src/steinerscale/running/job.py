@@ -46,18 +46,12 @@ from steinerscale.terminal import note
 
 
 def run_study(study: Study, out: Path, shard: Shard | None = None) -> Outcome:
-    outcome = Outcome(shard or Shard())
-    with stoppable(outcome) as stop:
-        _run(partial(build_grid, study), out, outcome, stop, queued=False)
-    return outcome
+    return _run(partial(build_grid, study), out, shard or Shard(), queued=False)
 
 
 def run_queued(grid: Grid, out: Path, shard: Shard, *, has_gpu: bool | None = None) -> Outcome:
     """Run a grid that was built when its job was submitted."""
-    outcome = Outcome(shard)
-    with stoppable(outcome) as stop:
-        _run(partial(with_hidden_cells, grid), out, outcome, stop, queued=True, has_gpu=has_gpu)
-    return outcome
+    return _run(partial(with_hidden_cells, grid), out, shard, queued=True, has_gpu=has_gpu)
 
 
 @contextmanager
@@ -207,40 +201,37 @@ class Job:
 
 
 def _run(
-    grid_for: Callable[[Catalog], Grid],
-    out: Path,
-    outcome: Outcome,
-    stop: Stop,
-    *,
-    queued: bool,
-    has_gpu: bool | None = None,
-) -> None:
-    with stop.at_once():
-        log = Log(out, must_exist=False)
-        grid = grid_for(log.catalog)
-        backlog, checked = _check(grid, log, outcome, has_gpu)
-        if not (checked.longest or log.generations.groups or queued):
-            return
-        record = list_study(grid, log.catalog, outcome.shard, missing=outcome.missing, queued=queued)
-        job = Job(log, record, outcome, stop, grid.study.engine.simulated)
-        generating = bool(checked.longest or (queued and outcome.failed))
-        if not (generating or queued):
-            # The latest record says what is reported, also when all of that was in the log.
-            if is_news(record, log.catalog):
-                record.state = outcome.state
-                job.save_record()
-            grade_for(record, log, adding=False)
-    if generating:
-        _generate(job, grid, backlog, checked)
-    if grid.every_scorer:
+    grid_for: Callable[[Catalog], Grid], out: Path, shard: Shard, *, queued: bool, has_gpu: bool | None = None
+) -> Outcome:
+    outcome = Outcome(shard)
+    with stoppable(outcome) as stop:
         with stop.at_once():
-            scoring = pass_for_study(grid, log.root, outcome.shard)
-            if not generating:
-                scoring.check(has_gpu)
-        job.score(scoring, has_gpu)
+            log = Log(out, must_exist=False)
+            grid = grid_for(log.catalog)
+            backlog, checked = check_study(grid, log, outcome, has_gpu)
+            if not (checked.longest or log.generations.groups or queued):
+                return outcome
+            record = list_study(grid, log.catalog, shard, missing=outcome.missing, queued=queued)
+            job = Job(log, record, outcome, stop, grid.study.engine.simulated)
+            generating = bool(checked.longest or (queued and outcome.failed))
+            if not (generating or queued):
+                # The latest record says what is reported, also when all of that was in the log.
+                if is_news(record, log.catalog):
+                    record.state = outcome.state
+                    job.save_record()
+                grade_for(record, log, adding=False)
+        if generating:
+            _generate(job, grid, backlog, checked)
+        if grid.every_scorer:
+            with stop.at_once():
+                scoring = pass_for_study(grid, log.root, shard)
+                if not generating:
+                    scoring.check(has_gpu)
+            job.score(scoring, has_gpu)
+    return outcome
 
 
-def _check(grid: Grid, log: Log, outcome: Outcome, has_gpu: bool | None) -> tuple[Backlog, Checked]:
+def check_study(grid: Grid, log: Log, outcome: Outcome, has_gpu: bool | None) -> tuple[Backlog, Checked]:
     """Find the missing work and the models that can do it. All that can be refused is, before anything is written."""
     check_templates(grid)
     refuse_unpinned_scorers(grid)

@@ -10,7 +10,7 @@ from itertools import groupby
 from steinerscale.core import Item
 from steinerscale.engines.base import Reply, Request, Sampling, SimulationHints, Tokenizer
 from steinerscale.grading import answer_pattern, best_answer, opening_span, visible_span
-from steinerscale.grading.extract.judge_pick import pick_pattern
+from steinerscale.grading.judge_pick import pick_pattern
 from steinerscale.logs.identity import seed
 from steinerscale.models import Model
 from steinerscale.protocols.base import Said, TurnState, View

@@ -8,7 +8,7 @@ from typing import Any
 from steinerscale.core import OPENING
 from steinerscale.engines.base import Reply, Tokenizer
 from steinerscale.grading import Grade
-from steinerscale.grading.extract.judge_pick import read_pick
+from steinerscale.grading.judge_pick import read_pick
 from steinerscale.hashing import text_hash
 from steinerscale.logs import identity
 from steinerscale.logs.schema import COUNTED_IN_SEEN, STOPPED_EARLY, Row
@@ -18,9 +18,14 @@ from steinerscale.running.requests import PendingRequest
 from steinerscale.running.turns import StoredRow, Turn, settling_line
 
 OF_THE_START = ("seed", "prompt_tokens", "cached_tokens")
-"""A continued reply's row describes one generation: reading its start again is no cost of the protocol."""
+"""The columns that a continued reply keeps from its first row: reading its start again is no cost of the protocol."""
 OF_THE_WHOLE = ("output_tokens", "reasoning_tokens", "logprob", "mean_logprob", "served_as", "finished")
-"""What a reply that is only kept has from its first row as well."""
+"""The further columns that a reply keeps if it is reused unchanged."""
+_FROM_REQUEST = ("agent", "reader", "prompt_hash", "seen", "persona", "variables", "passed")
+_FROM_REPLY = (
+    *("finish_reason", "prompt_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"),
+    *("served_as", "provider", "charge", "service_tier"),
+)
 _BLANK_ROW = dict.fromkeys(Row._fields) | Row._field_defaults
 
 
@@ -74,35 +79,21 @@ class TurnRows:
         if asked.stored and asked.request.start and tokens is not None:
             tokens += asked.stored["output_tokens"]
         columns = self._shared | grade_columns(item, asked.reader, reply.finish_reason, graded)
+        columns |= {name: getattr(reply, name) for name in _FROM_REPLY}
+        columns |= {name: getattr(asked, name) for name in _FROM_REQUEST}
         columns |= {
-            "agent": asked.agent,
             "response": text,
             "reply_hash": text_hash(text),
-            "reader": asked.reader,
             "finished": identity.now(),
             "seed": asked.request.seed if reply.seeded else None,
-            "finish_reason": reply.finish_reason,
-            "prompt_tokens": reply.prompt_tokens,
-            "cached_tokens": reply.cached_tokens,
             "output_tokens": tokens,
-            "reasoning_tokens": reply.reasoning_tokens,
-            "served_as": reply.served_as,
-            "provider": reply.provider,
-            "cache_write_tokens": reply.cache_write_tokens,
-            "charge": reply.charge,
-            "service_tier": reply.service_tier,
             "answer_tokens": self._answer_tokens(asked.reader, text, tokens),
             "quotable_tokens": turn.quotable.tokens if stopped else None,
             "quotable_words": turn.quotable.words if stopped else None,
             "logprob": answer_logprob(reply.logprobs, graded.value_span),
             "mean_logprob": _mean_logprob(reply, asked),
-            "prompt_hash": asked.prompt_hash,
-            "seen": asked.seen,
-            "persona": asked.persona,
-            "variables": asked.variables,
             "carried_over": True if asked.carried_over else None,
             "picked": picked,
-            "passed": asked.passed,
         }
         if asked.seen:
             columns |= _quote_counts(asked.seen)
@@ -117,7 +108,7 @@ class TurnRows:
         if asked.agent in self.turn.stopped:
             columns |= {"part": self.turn.part + 1, "continues": stored["reply_hash"]}
         else:
-            # Were the two hidden apart, only the long replies of a cell would be left, or only the short.
+            # Hiding a job must hide both rows. Otherwise only a cell's long replies would be left, or only its short.
             columns["run"] = stored["run"]
         start, span = len(asked.request.start), graded.value_span
         if not start:

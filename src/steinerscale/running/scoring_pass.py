@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from steinerscale.core import Item
 from steinerscale.engines.base import ENGINES, Tokenizer
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import visible_span
-from steinerscale.grading.kinds.base import ANSWER_KINDS
+from steinerscale.grading.kinds import ANSWER_KINDS
 from steinerscale.hashing import text_hash
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import EXTRACTED, STOPPED_EARLY
@@ -77,7 +78,8 @@ class ScoringPass:
                 frames[id].append(rows)
         self.lacking: list[Lacking] = []
         for id, parts in frames.items():
-            rows = pd.concat(parts).drop_duplicates("case").sort_values(["task", "position", "context"], kind="stable")
+            rows = pd.concat(parts, ignore_index=True).drop_duplicates("case")
+            rows = rows.sort_values(["task", "position", "context"], kind="stable")
             stopped = (rows["finish_reason"] == STOPPED_EARLY).to_numpy(bool) & (not scorers[id].reads_answer)
             if len(rows):
                 self.lacking.append(Lacking(scorers[id], rows[~stopped], int(stopped.sum())))
@@ -154,26 +156,27 @@ class _Input:
 def _read_inputs(log: Log, lacking: Lacking) -> Iterator[_Input]:
     """The distinct inputs of the lacking cases. Replies that differ only in hidden reasoning are one."""
     setting = lacking.scorer.setting
-    for (task, item_id, step, context), replies in groupby(_with_responses(log, lacking.rows), lambda row: row[:4]):
-        item = log.catalog.items(task)[item_id].item.at_step(step and int(step))
+    for _, alike in groupby(_with_responses(log, lacking.rows), attrgetter("task", "item_id", "step", "context")):
+        rows = list(alike)
+        first = rows[0]
+        item = log.catalog.items(first.task)[first.item_id].item.at_step(first.step and int(first.step))
         shown = shown_item(setting, item)
+        with_reference = shown if setting.role == "grader" else None
         inputs: dict[str, _Input] = {}
-        for *_, case, reader, finish_reason, answer, correct, response in replies:
-            text = response[slice(*visible_span(response))].strip()
-            if setting.reads_answer and answer is not None and reader != EXTRACTED:
-                text = _as_written(item, answer, response, reader, finish_reason)
+        for row in rows:
+            text = row.response[slice(*visible_span(row.response))].strip()
+            if setting.reads_answer and row.answer is not None and row.reader != EXTRACTED:
+                text = _answer_as_written(item, row)
             if text not in inputs:
-                with_reference = shown if setting.role == "grader" else None
-                planted = correct if setting.simulated else None
-                asked = Case(shown.without_reference, text, answer, shown.metadata, with_reference, planted)
-                inputs[text] = _Input(asked, context, case_key(context, text_hash(text)))
-            inputs[text].cases.append(case)
+                planted = row.correct if setting.simulated else None
+                case = Case(shown.without_reference, text, row.answer, shown.metadata, with_reference, planted)
+                inputs[text] = _Input(case, row.context, case_key(row.context, text_hash(text)))
+            inputs[text].cases.append(row.case)
         yield from inputs.values()
 
 
-def _with_responses(log: Log, rows: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    """Each row as plain values, followed by its text. The texts are read a batch at a time."""
-    names = ["task", "item_id", "step", "context", "case", "reader", "finish_reason", "answer", "correct"]
+def _with_responses(log: Log, rows: pd.DataFrame) -> Iterator[Any]:
+    """Each row as a named tuple of plain values, with its `response`. The texts are read a batch at a time."""
     largest = max((log.generations.row_bytes(team_id) for team_id in rows["team_id"].unique()), default=1)
     size = int(np.clip(_BYTES_AT_ONCE // largest, 1, _ROWS_AT_ONCE))
     for start in range(0, len(rows), size):
@@ -183,16 +186,17 @@ def _with_responses(log: Log, rows: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
             keys = pa.table({name: batch[name].to_numpy()[positions] for name in REPLY_KEY})
             for index, response in log.generations.responses(str(team_id), keys):
                 texts[positions[index]] = response
-        columns = (batch[name].astype(object).where(batch[name].notna(), None) for name in names)
-        yield from zip(*columns, texts, strict=True)
+        plain = batch.astype(object).where(batch.notna(), None)
+        yield from plain.assign(response=pd.Series(texts, batch.index, dtype=object)).itertuples()
 
 
-def _as_written(item: Item, answer: str, response: str, reader: str, finish_reason: str | None) -> str:
-    """The answer in the reply's own words, which a key has lost the case and the marks of."""
-    if item.kind not in ANSWER_KINDS:
-        return answer
-    graded = grade_stored(item, response, reader, finish_reason)
-    return response[slice(*graded.value_span)] if graded.value_span and graded.answer == answer else answer
+def _answer_as_written(item: Item, row: Any) -> str:
+    """The answer in the reply's own words. The logged `answer` has lost their capitals and punctuation."""
+    if item.kind in ANSWER_KINDS:
+        graded = grade_stored(item, row.response, row.reader, row.finish_reason)
+        if graded.value_span and graded.answer == row.answer:
+            return row.response[slice(*graded.value_span)]
+    return row.answer
 
 
 def scoring_shares(lacking: Sequence[Lacking], workers: int) -> list[Share]:

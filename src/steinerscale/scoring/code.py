@@ -32,7 +32,7 @@ assert result.testsRun and result.wasSuccessful()"""
 
 
 _awaiting_verifier: dict[str, Result] = {}
-"""What `Outputs` saw, by job, so that `VisibleTests` need not run each program again."""
+"""The results that `Outputs` got, by job, so that `VisibleTests` need not run each program again."""
 
 
 class _RunsPrograms(Scorer):

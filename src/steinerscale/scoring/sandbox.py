@@ -5,7 +5,6 @@ A sandbox is slow to start, so each lives on, and its `supervisor.py` forks a pr
 
 import json
 import os
-import selectors
 import shutil
 import signal
 import site
@@ -18,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from itertools import count
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -38,6 +38,7 @@ _ENVIRONMENT = {
 # no account an id in this range.
 _SPARE_USERS = range(61184, 65520)
 _sandbox_numbers = count(os.getpid())
+_tools_that_work: set[str] = set()
 
 
 class Limits(NamedTuple):
@@ -78,8 +79,11 @@ Result = list[Step] | str
 
 def run_jobs(jobs: Iterable[tuple[_Key, Job]], limits: Limits | None = None) -> Iterator[tuple[_Key, Result]]:
     """Each job's key with its result, as they finish. It uses every core that this process may."""
-    waiting, tool = iter(jobs), _working_tool()
-    sandboxes = [_Sandbox(tool, limits or Limits()) for _ in os.sched_getaffinity(0)]
+    tool = require_sandbox()
+    yield from _run(iter(jobs), [_Sandbox(tool, limits or Limits()) for _ in os.sched_getaffinity(0)])
+
+
+def _run(waiting: Iterator[tuple[_Key, Job]], sandboxes: list["_Sandbox"]) -> Iterator[tuple[_Key, Result]]:
     running: dict[_Sandbox, _Key] = {}
     try:
         while True:
@@ -89,54 +93,31 @@ def run_jobs(jobs: Iterable[tuple[_Key, Job]], limits: Limits | None = None) -> 
                 running[sandbox] = key
             if not running:
                 return
-            for sandbox, result in _finished(list(running)):
-                yield running.pop(sandbox), result
+            now = time.monotonic()
+            ready = wait([sandbox.fileno() for sandbox in running], min(sandbox.deadline for sandbox in running) - now)
+            for sandbox in list(running):
+                if sandbox.fileno() in ready:
+                    yield running.pop(sandbox), sandbox.result()
+                elif sandbox.deadline <= now:
+                    sandbox.close()
+                    yield running.pop(sandbox), "the program got too little of the CPU to finish in time"
     finally:
         for sandbox in sandboxes:
             sandbox.close()
 
 
-def require_sandbox() -> None:
-    """Raise a `SteinerscaleError` unless a program can be run here."""
-    _working_tool()
-
-
-def _finished(sandboxes: list["_Sandbox"]) -> Iterator[tuple["_Sandbox", Result]]:
-    """Wait until some sandbox has a result or is overdue."""
-    with selectors.PollSelector() as selector:
-        for sandbox in sandboxes:
-            selector.register(sandbox, selectors.EVENT_READ)
-        now = time.monotonic()
-        ready = [key.fileobj for key, _ in selector.select(min(sandbox.deadline for sandbox in sandboxes) - now)]
-    for sandbox in sandboxes:
-        if sandbox in ready:
-            yield sandbox, sandbox.result()
-        elif sandbox.deadline <= now:
-            sandbox.close()
-            yield sandbox, "the program got too little of the CPU to finish in time"
-
-
-_tools_that_work: set[str] = set()
-
-
-def _working_tool() -> str:
-    """The path of bubblewrap or Apptainer, whichever is the first to run a trial program."""
+def require_sandbox() -> str:
+    """The path of bubblewrap or Apptainer, whichever is the first to run a trial program. Raises if neither does."""
     problems = []
     installed = [shutil.which("bwrap"), shutil.which("apptainer")] if sys.platform == "linux" else []
     for tool in filter(None, installed):
         if tool in _tools_that_work:
             return tool
-        sandbox = _Sandbox(tool, Limits())
-        try:
-            sandbox.submit(Job("", ("",), given="import decimal"))
-            while not (finished := list(_finished([sandbox]))):
-                pass
-        finally:
-            sandbox.close()
-        if finished[0][1] == [Step(True, None)]:
+        [(_, result)] = _run(iter([(0, Job("", ("",), given="import decimal"))]), [_Sandbox(tool, Limits())])
+        if result == [Step(True, None)]:
             _tools_that_work.add(tool)
             return tool
-        problems.append(f"{tool} does not work here: {finished[0][1]}")
+        problems.append(f"{tool} does not work here: {result}")
     raise SteinerscaleError(
         "\n".join(problems or ["Neither bubblewrap (bwrap) nor Apptainer is on the PATH."])
         + "\nA task of kind code runs programs, and only ever inside one of these Linux sandboxes. Install one, as "
@@ -146,7 +127,7 @@ def _working_tool() -> str:
 
 
 class _Sandbox:
-    """It starts with its first job, and again after a job that left a trace."""
+    """One sandbox's process. It starts with its first job, and again after a job that left a trace."""
 
     def __init__(self, tool: str, limits: Limits) -> None:
         self._tool, self._limits = tool, limits
