@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from steinerscale.analysis.analyzed_log import AnalyzedLog
+    from steinerscale.analysis.pipeline import AnalyzedLog
     from steinerscale.analysis.results import Tables
     from steinerscale.logs.reading import Log
     from steinerscale.running.outcome import Outcome
@@ -184,7 +184,7 @@ def report(
     `options` are those of `analyze`: `seed`, `draws`, `level`, `subset`, `by`, `max_n`, `mixes`, `mix_sizes`, `prices`,
     `budgets`, `mean` and `strict`. The result's text is the answer in brief or, with `details`, in full.
     """
-    from steinerscale.analysis.cell.task import Options, as_labels
+    from steinerscale.analysis.cell.task import Options, as_list
     from steinerscale.analysis.pipeline import analyze_log
     from steinerscale.analysis.report_inputs import read_report_inputs
     from steinerscale.parallel import Forks
@@ -193,7 +193,7 @@ def report(
     from steinerscale.reporting.printed import summary_lines, written
 
     settings, folder = Options(clip=math.inf if clip is None else clip, **options), Path(out)
-    tasks, teams, plugins = as_labels(tasks), as_labels(teams), plugin_list(plugins)
+    tasks, teams, plugins = as_list(tasks), as_list(teams), plugin_list(plugins)
     check_folder(folder)
     with Forks(None if tables_only else prepare_drawing) as forks:
         log = _open(logs, plugins, all_cells, strict=settings.strict)
@@ -213,7 +213,7 @@ def report(
 
 def figures(tables: "AnalyzedLog") -> "dict[str, Figure]":
     """The report's figures, by name, as Matplotlib objects to change or save. `tables` is what `analyze` returns."""
-    from steinerscale.analysis.analyzed_log import AnalyzedLog
+    from steinerscale.analysis.pipeline import AnalyzedLog
     from steinerscale.reporting.contents import Contents
     from steinerscale.reporting.drawing import editable
 
@@ -244,16 +244,16 @@ def forecast(
     """
     from steinerscale.analysis.cell.task import Options
     from steinerscale.analysis.next_pilot import next_pilot_lines, next_pilots
-    from steinerscale.analysis.tables.forecast import Question, forecast_log
+    from steinerscale.analysis.tables.forecast import ForecastRequest, forecast_log
     from steinerscale.reporting.folder import check_folder, csv_bytes
     from steinerscale.reporting.printed import forecast_lines
 
-    question = Question(n, tolerance, difference)
+    request = ForecastRequest(n, tolerance, difference)
     options = Options(seed=seed, level=level, clip=math.inf if clip is None else clip, subset=subset)
     if out is not None:
         check_folder(Path(out))
     log = _open(logs, plugins, all_cells)
-    tables, skipped, revised, shortages = forecast_log(log, question, options, tasks, teams)
+    tables, skipped, revised, shortages = forecast_log(log, request, options, tasks, teams)
     if "forecast" not in tables:
         raise SteinerscaleError("\n".join(skipped) or f"{logs} has no round-1 replies to forecast from.")
     lines = [*forecast_lines(tables, skipped, revised=revised), f"Intervals are at {100 * level:g}%."]
@@ -385,11 +385,11 @@ def status(logs: PathLike) -> Result:
 
 def fetch(config: Config, out: PathLike = "logs", *, overrides: Iterable[str] = ()) -> list[str]:
     """Download a study's data and models, printing each one's place. Returns the names of those that failed."""
-    from steinerscale.running.prepare import downloads
+    from steinerscale.running.prepare import grid
     from steinerscale.study import load_study
 
     failed = []
-    for name, result, failure in downloads.fetch(load_study(config, overrides), Path(out)):
+    for name, result, failure in grid.fetch(load_study(config, overrides), Path(out)):
         if failure:
             failed.append(name)
             note(f"error: {name}: {result}")
@@ -428,8 +428,8 @@ def submit(
 
 
 def _open(logs: PathLike, plugins: PluginNames, all_cells: bool, *, strict: bool = False) -> "Log":
-    from steinerscale.logs.current_cells import reported
     from steinerscale.logs.reading import Log
+    from steinerscale.logs.reruns.results import reported
 
     load_plugins(plugins)
     return Log(logs, states=reported(all_cells), strict=strict)

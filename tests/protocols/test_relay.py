@@ -114,7 +114,7 @@ def test_a_chain_that_was_cut_short_goes_on_from_its_logged_steps(tmp_path):
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    from steinerscale.logs.storage.writing import write_generations
+    from steinerscale.logs.writing import write_generations
 
     keys = STUDY | {"tasks": task(tmp_path)}
     run(tmp_path, **keys)

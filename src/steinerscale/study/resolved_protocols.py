@@ -34,10 +34,12 @@ class Protocol:
         """Its setting for a team whose prompts are all answer-first, or are not."""
         return self.setting if answers_first else self.after_reasoning or self.setting
 
-    def quote_budget(self, reader: Model, answers_first: bool) -> int:
+    def quote_limit(self, reader: Model, answers_first: bool) -> int:
         """The tokens that a model reads of each reply of such a team."""
         allowed: QuoteLimit = self.setting_for(answers_first).options["peer_tokens"]
-        return reader.record.quote_budget(allowed)
+        return reader.record.quote_limit(allowed)
+
+    quote_budget = quote_limit  # SHIM
 
     def turns(self, size: int, steps: int = 1) -> tuple[TurnPlan, ...]:
         """The turns of a team of `size` on an item of so many steps, each after all that it reads."""
