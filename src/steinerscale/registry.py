@@ -87,5 +87,5 @@ def modules_in(package: str) -> list[str]:
     return [f"{package}.{module.name}" for module in pkgutil.iter_modules([str(folder)])]
 
 
-TASK_TYPES: Registry[Any] = Registry("task type", ["analysis.task_types", *modules_in("analysis.task_types")])
+TASK_TYPES: Registry[Any] = Registry("task type", ["analysis.task_types"])
 """Each other registry stands beside its interface. This one is needed below the analysis, to check a kind of answer."""
