@@ -54,10 +54,10 @@ def own_docstrings(model: type) -> dict[str, str]:
 def as_yaml(value: Any) -> str:
     """A default as a study file would give it, or nothing if it is unset or empty."""
     if isinstance(value, tuple | list):
-        entries = [as_yaml(each) for each in value]
+        entries = [as_yaml(entry) for entry in value]
         return f"[{', '.join(entries)}]" if len(entries) > 1 else "".join(entries)
     if isinstance(value, Spec):
-        return as_yaml(getattr(value, value.shorthand or "name"))
+        return as_yaml(getattr(value, value.shorthand or "name", None))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -78,9 +78,9 @@ def key_with_default(name: str, field: FieldInfo, text: str) -> str:
 def keys(model: type[BaseModel], inherited: type[BaseModel] = BaseModel) -> str:
     """A row for each of the model's keys, except those that it takes from `inherited` without new words."""
     texts: dict[str, str] = {}
-    for each in reversed(model.__mro__):
-        if issubclass(each, BaseModel) and not issubclass(inherited, each):
-            texts |= own_docstrings(each)
+    for base in reversed(model.__mro__):
+        if issubclass(base, BaseModel) and not issubclass(inherited, base):
+            texts |= own_docstrings(base)
     rows = []
     for name, field in model.model_fields.items():
         if name in texts:
@@ -97,7 +97,7 @@ def study_keys() -> Iterator[str]:
     yield from ("A task's `grader` also takes:", keys(GraderSpec, ScorerSpec), "## Protocols", keys(ProtocolSpec))
     described: dict[type, str] = {}
     protocols = [type(PROTOCOLS[name]) for name in PROTOCOLS]
-    for protocol in sorted(protocols, key=lambda each: (len(each.__mro__), each.__name__)):
+    for protocol in sorted(protocols, key=lambda cls: (len(cls.__mro__), cls.__name__)):
         described[protocol] = name = protocol.model_fields["name"].default
         base = protocol.__mro__[1]
         text = " ".join(inspect.cleandoc(protocol.__doc__ or "").split())
@@ -128,16 +128,16 @@ def option_row(option: Any) -> tuple[str, str]:
 def commands() -> Iterator[str]:
     found = typer.main.get_command(app).commands  # type: ignore[attr-defined]
     rows = {
-        name: [option_row(each) for each in command.params if each.param_type_name == "option"]
+        name: [option_row(param) for param in command.params if param.param_type_name == "option"]
         for name, command in found.items()
     }
-    repeated = [row for row, count in Counter(row for each in rows.values() for row in each).items() if count > 1]
+    repeated = [row for row, count in Counter(row for own in rows.values() for row in own).items() if count > 1]
     # `--out` has two meanings, so each command gives its own.
     shared = [row for row in repeated if sum(row[0] == other[0] for other in repeated) == 1]
     header = ("Option", "Meaning")
     yield from ("# Commands", NOTICE, "`--help` adds details and an example. An option with `...` may be repeated.")
     for name, command in found.items():
-        arguments = [each.metavar or each.name.upper() for each in command.params if each.param_type_name == "argument"]
+        arguments = [param.metavar for param in command.params if param.param_type_name == "argument"]
         text = " ".join(command.help.partition("\n\n")[0].split())
         common = ", ".join(f"`{row[0].strip('`').split()[0]}`" for row in rows[name] if row in shared)
         yield from (f"## `{name} {' '.join(arguments)}`", text + (f" Shared options: {common}." if common else ""))
@@ -147,7 +147,7 @@ def commands() -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     parts = {"study-keys.md": study_keys(), "commands.md": commands()}
-    return {FOLDER / name: "\n\n".join(filter(None, each)) + "\n" for name, each in parts.items()}
+    return {FOLDER / name: "\n\n".join(filter(None, blocks)) + "\n" for name, blocks in parts.items()}
 
 
 if __name__ == "__main__":
