@@ -115,7 +115,8 @@ def cautions(tables: Mapping[str, pd.DataFrame], short: ShortNames | None = None
     found = []
     for simulated, task in sorted(set(zip(tables["health"]["simulated"], tables["health"]["task"], strict=True))):
         checks = _Checks(tables, task, simulated, short or ShortNames())
-        for warning in (*checks.origins(), *checks.rates(), *checks.missing_items(), *checks.missing_replies()):
+        # The page opens with the first three, so those that may explain a result come first.
+        for warning in (*checks.rates(), *checks.missing_items(), *checks.missing_replies(), *checks.origins()):
             found.append(Caution(task, bool(simulated), *warning))
     return found
 

@@ -25,7 +25,7 @@ from steinerscale.reporting.view import Shown, View
 class Contents:
     """Each part is made when it is first asked for."""
 
-    def __init__(self, tables: AnalyzedLog, _short: object = None) -> None:
+    def __init__(self, tables: AnalyzedLog) -> None:
         self.tables, self.scopes, self.slugs = tables, tables.scopes, slugs(tables.scopes)
         self.short = ShortNames.of(tables, tables.settings)
         self.unfinished = list(unfinished_sentences(tables))

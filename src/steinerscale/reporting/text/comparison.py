@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.reporting.printed import comparison_lines as comparison_lines

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.reporting.printed import transcript_lines as transcript_lines
