@@ -172,13 +172,12 @@ def _followed(cell: Cell, first: Outcomes, protocol: str | None, rounds: Mapping
         matches["unparsed"][here] |= _unparsed(cell, teams.rows[there])
     for round in np.unique(reached[reached > 0]):
         score[reached == round] = _score(cell, last[reached == round])
-    before = first.scores[0]
-    matches |= {"improved": score > before, "worsened": score < before, "unchanged": score == before}
     if cell.task.type.name in _BOTH:
         # A member who gave no answer was silent, which is not the same as wrong.
         all_wrong = ~cell.replies.correct[first.teams.rows].any(axis=1) & ~first.matches["unparsed"]
         matches["wrong_then_right"] = all_wrong & (score == 1) & (first.size > 1)
-    took = reached > 0
+    before, took = first.scores[0], reached > 0
+    matches |= {"improved": score > before, "worsened": score < before, "unchanged": score == before}
     teams = Teams(first.teams.item[took], first.teams.repeat[took], first.teams.rows[took])
     matches = {rule: fits[took] for rule, fits in matches.items()}
     return Outcomes("later", protocol, teams, last[took], reached[took], (before[took], score[took]), matches)
