@@ -13,8 +13,8 @@ import pandas as pd
 import yaml
 
 from steinerscale import __version__
-from steinerscale.analysis.analyzed_log import AnalyzedLog
 from steinerscale.analysis.number_format import counted
+from steinerscale.analysis.pipeline import AnalyzedLog
 from steinerscale.analysis.results import CELL
 from steinerscale.analysis.transcripts.cases import Case, CaseList
 from steinerscale.analysis.transcripts.reading import Transcript, read_transcripts

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from steinerscale.analysis.analyzed_log import AnalyzedLog
 from steinerscale.analysis.claims import NOT_MEASURED
 from steinerscale.analysis.costs import FREE_VERIFIER
 from steinerscale.analysis.number_format import Unit, counted, format_cost, format_estimate, interval, number, plain
+from steinerscale.analysis.pipeline import AnalyzedLog
 from steinerscale.analysis.scopes import Scope
 from steinerscale.reporting.names import ShortNames
 from steinerscale.stats import Estimate

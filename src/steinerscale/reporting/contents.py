@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from steinerscale.analysis.analyzed_log import AnalyzedLog
+from steinerscale.analysis.pipeline import AnalyzedLog
 from steinerscale.analysis.report_inputs import ReportInputs, item_counts
 from steinerscale.analysis.scopes import Scope
 from steinerscale.analysis.unfinished import unfinished_sentences

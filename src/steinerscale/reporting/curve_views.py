@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from steinerscale.analysis.scopes import MOST_SMALL_POOLS, Scope, furthest, largest, where
+from steinerscale.analysis.scopes import MOST_SMALL_POOLS, Scope, largest, largest_team_rows, where
 from steinerscale.reporting.charts import BLACK, BLUE, GREEN, GREY, PURPLE, VERMILION, Style
 from steinerscale.reporting.names import ShortNames
 from steinerscale.reporting.view import (
@@ -61,11 +61,11 @@ def _thinned(rows: pd.DataFrame, *more: int) -> pd.DataFrame:
     return rows.assign(listed=rows["n"].isin([*_LISTED_SIZES, *ends, *more]).to_numpy(bool))
 
 
-def furthest_of_each(rows: pd.DataFrame, *by: str) -> pd.DataFrame:
+def largest_of_each(rows: pd.DataFrame, *by: str) -> pd.DataFrame:
     """Each group's rows for its largest team."""
     if rows.empty:
         return rows
-    return joined(*(furthest(own, "n") for _, own in rows.groupby(list(by), sort=False, dropna=False)))
+    return joined(*(largest_team_rows(own, "n") for _, own in rows.groupby(list(by), sort=False, dropna=False)))
 
 
 def smallest_and_largest(rows: pd.DataFrame, *by: str) -> pd.DataFrame:
@@ -129,7 +129,7 @@ def largest_teams(scope: Scope) -> View | None:
     rows = select(scope, "scaling", keep_models=True, round=1, metric=[best.name, actual.name, "within_order_median"])
     if rows.empty:
         return None
-    ends = furthest_of_each(rows, "team")
+    ends = largest_of_each(rows, "team")
     alone = select(scope, "summary", keep_models=True, metric="accuracy")
     gains = select(scope, "gains", keep_models=True, round=1, n_from=1, metric=[actual.name, "mae_reduction"])
     sizes = ends[["team", "n", "source"]].drop_duplicates()
@@ -306,7 +306,7 @@ def squared_error(scope: Scope) -> View | None:
     drawn = where(errors[~errors["team"].isin(fitted)], source="pooled")
     if (measured := joined(where(errors, source="observed", team=fitted), drawn)).empty:
         return None
-    model = joined(where(errors, source="predicted", team=fitted), furthest(where(rows, metric="ideal_mse")))
+    model = joined(where(errors, source="predicted", team=fitted), largest_team_rows(where(rows, metric="ideal_mse")))
     floor = floors.merge(joined(measured, model)[["team", "n"]].drop_duplicates())
     shown = joined(measured.assign(metric="measured"), model, floor).sort_values(["team", "n"], kind="stable")
     lines = [
@@ -348,7 +348,7 @@ def item_biases(scope: Scope) -> View | None:
 
 
 def temperature(scope: Scope) -> View | None:
-    if (rows := furthest_of_each(select(scope, "temperature", condition=EVERY), "team", "baseline")).empty:
+    if (rows := largest_of_each(select(scope, "temperature", condition=EVERY), "team", "baseline")).empty:
         return None
     prompts = {setting.label: getattr(setting, "prompt", None) for setting in scope.settings.values()}
     rows = rows.assign(prompt=rows["baseline"].map(prompts))
@@ -371,7 +371,7 @@ def prompts(scope: Scope) -> View | None:
     if (rows := select(scope, "interventions", condition=EVERY)).empty:
         return None
     compared = ["team", "condition", "prompt", "baseline"]
-    rows = joined(*(furthest(own) for _, own in rows.groupby(compared, sort=False, dropna=False)))
+    rows = joined(*(largest_team_rows(own) for _, own in rows.groupby(compared, sort=False, dropna=False)))
     change = Metric(f"{scope.score}_change", "change", "points")
     return View(
         "interventions",
@@ -530,7 +530,7 @@ def _potential_and_actual(scope: Scope) -> Iterator[pd.DataFrame]:
     if (own_type := scope.type.name.capitalize()) not in _TYPES:
         return
     for team in scope.teams:
-        rows = furthest(table_rows(scope, "scaling", team=team, round=1))
+        rows = largest_team_rows(table_rows(scope, "scaling", team=team, round=1))
         yield pair(own_type, where(rows, metric=scope.type.potential), where(rows, metric=scope.score))
         rows = table_rows(scope, "chain", team=team, steps=None)
         for protocol in dict.fromkeys(rows.get("protocol", ())):

@@ -18,10 +18,9 @@ from steinerscale.analysis.transcripts.reading import GridCell, Transcript
 from steinerscale.analysis.unfinished import MARK, unfinished_sentences
 from steinerscale.core import Item
 from steinerscale.grading.kinds.lists import scoring_answers
-from steinerscale.plain_tables import aligned
 from steinerscale.reporting.answer import records
 from steinerscale.reporting.names import SIMULATED, one_line
-from steinerscale.terminal import printable
+from steinerscale.terminal import aligned, printable
 
 if TYPE_CHECKING:
     from steinerscale.reporting.contents import Contents

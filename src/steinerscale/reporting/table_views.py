@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from steinerscale.analysis.cell.pool import LARGE_POOL
 from steinerscale.analysis.number_format import Unit
 from steinerscale.analysis.results import Table
 from steinerscale.analysis.scopes import MOST_SMALL_POOLS, Scope, where
-from steinerscale.analysis.tables.summary import LARGE_POOL
 from steinerscale.reporting.cautions import LIMITS, above_limit
 from steinerscale.reporting.curve_views import (
     GAIN,
@@ -15,7 +15,7 @@ from steinerscale.reporting.curve_views import (
     MEAN_MEMBER,
     ONE_AGENT,
     SELECTOR_COLUMNS,
-    furthest_of_each,
+    largest_of_each,
     potential,
     score,
     smallest_and_largest,
@@ -116,7 +116,7 @@ def revision(scope: Scope) -> Iterator[View]:
 def mixes(scope: Scope) -> Iterator[View]:
     if len(drawn := table_rows(scope, "synthetic_mixes")):
         drawn = drawn.assign(team=drawn["team"] + " (drawn)")
-    rows = furthest_of_each(joined(table_rows(scope, "mixes", round=1), drawn), "team")
+    rows = largest_of_each(joined(table_rows(scope, "mixes", round=1), drawn), "team")
     targets: list[tuple[str, str, str, Unit, Unit]] = [
         ("", "score", scope.score, "share", "points"),
         ("_mae", "mean absolute error", "mae", "number", "change"),

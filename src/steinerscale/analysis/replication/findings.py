@@ -10,9 +10,8 @@ from functools import partial
 
 import pandas as pd
 
-from steinerscale.analysis.cell.grading_checks import NO_INPUTS
+from steinerscale.analysis.cell.grading_checks import NO_INPUTS, NO_VOTE
 from steinerscale.analysis.cell.task import AS_DISJUNCTIVE
-from steinerscale.analysis.claims import NO_VOTE
 from steinerscale.analysis.replication.measures import (
     SMALLEST_TEAM,
     bias_correlation,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from steinerscale.analysis.number_format import counted, estimate_of, plain
 from steinerscale.analysis.replication.verdicts import NEAR_PAPER_TEAM, PAPER_TEAM, Band, Measure
-from steinerscale.analysis.scopes import Scope, figure, furthest, largest, where
+from steinerscale.analysis.scopes import Scope, find_estimate, largest, largest_team_rows, where
 from steinerscale.settings import ConditionSetting, ProtocolSetting, TeamSetting
 from steinerscale.stats import Estimate
 
@@ -31,7 +31,7 @@ def _last_rows(scope: Scope, table: str, **keys: Any) -> Iterator[pd.Series]:
         if "round" in rows:
             rows = rows[rows["round"] <= _PAPER_ROUNDS]
         varying = [key for key in ("round", "n") if key in rows and rows[key].notna().any()]
-        yield from (row for _, row in furthest(rows, *varying).iterrows())
+        yield from (row for _, row in largest_team_rows(rows, *varying).iterrows())
 
 
 def _measure(row: pd.Series, detail: str = "", **fields: Any) -> Measure:
@@ -95,10 +95,10 @@ def prediction(target: str, band: Band) -> MeasureFunction:
 
     def measure(scope: Scope) -> Iterator[Measure]:
         rows = scope.rows("prediction_overall", target=target)
-        if not (error := figure(rows, metric="mean_abs_error")):
+        if not (error := find_estimate(rows, metric="mean_abs_error")):
             return
         detail = counted(rows["configurations"].iloc[0], "configuration")
-        if noise := figure(rows, metric="sampling_error"):
+        if noise := find_estimate(rows, metric="sampling_error"):
             detail += f"; sampling alone would give {plain(noise.value, 'gap' if target == 'plurality' else 'share')}"
         single_errors = scope.rows("prediction", target=target, metric=error_metric)
         half_width = (single_errors["high"] - single_errors["low"]).mean(skipna=False) / 2
@@ -196,7 +196,7 @@ def hottest(metric: str) -> MeasureFunction:
 def bias_correlation(metric: str, subset: str = "all") -> MeasureFunction:
     def measure(scope: Scope) -> Iterator[Measure]:
         mean = scope.rows("mean_bias_correlation", metric=metric, subset=subset)
-        if estimate := figure(mean):
+        if estimate := find_estimate(mean):
             yield Measure(f"mean of {mean['teams'].iloc[0]} pairs of models", scope.condition, "", estimate)
             return
         for _, row in scope.rows("bias_correlation", metric=metric, subset=subset).iterrows():
@@ -221,7 +221,7 @@ def mixing(target: str, metric: str) -> MeasureFunction:
         if rows.empty:
             rows, origin = mix_rows(scope, "synthetic_mixes"), ", drawn from pools"
         for _, own in _groups(rows, "team"):
-            row, against = furthest(own, "n").iloc[0], "members alone"
+            row, against = largest_team_rows(own, "n").iloc[0], "members alone"
             if len(same_size := where(own, n=row["n"], against="same_size")):
                 row, against = same_size.iloc[0], "members' own teams of that size"
             yield _measure(row, f"N = {row['n']}{origin}, against {against}")
@@ -266,7 +266,7 @@ def fine_tuning(scope: Scope) -> Iterator[Measure]:
         ours, theirs = (scope.setting(TeamSetting, label).members[0].source for label in (team, other))
         if not (ours and theirs) or ours.id != theirs.id or bool(ours.adapter) == bool(theirs.adapter):
             continue
-        row = furthest(pair, "n").iloc[0]
+        row = largest_team_rows(pair, "n").iloc[0]
         estimate = estimate_of(row)
         if theirs.adapter:
             team, other = other, team

@@ -14,7 +14,7 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell, cells_of
 from steinerscale.analysis.cell.chains import relayed
 from steinerscale.analysis.cell.replies import FIRST, GroupReplies, Replies, Teams, read_group
-from steinerscale.analysis.cell.task import Options, Task, known_labels
+from steinerscale.analysis.cell.task import AnalyzedTask, Options, known_labels
 from steinerscale.analysis.transcripts import rules
 from steinerscale.analysis.transcripts.rules import RULES, TELLING, Outcomes, Phase
 from steinerscale.core import Item
@@ -102,7 +102,7 @@ def find_cases(log: Log, rule: str | None, wanted: Wanted, *, count: int, seed: 
         raise SteinerscaleError(f"There is no case '{rule}'. {suggest(rule, RULES)}")
     found: list[list[Case]] = []
     # The fewest draws, since none is made.
-    task_named = cache(lambda name: Task(log, name, Options(draws=100)))
+    task_named = cache(lambda name: AnalyzedTask(log, name, Options(draws=100)))
     any_wanted = False
     for group in _groups(log, wanted, seed):
         task, items = task_named(group.task), _items(log, group.task, wanted)
@@ -154,7 +154,9 @@ def _items(log: Log, task: str, wanted: Wanted) -> list[int] | None:
     ]
 
 
-def _search(read: GroupReplies, task: Task, rule: str | None, wanted: Wanted) -> Iterator[tuple[_Candidates, Bools]]:
+def _search(
+    read: GroupReplies, task: AnalyzedTask, rule: str | None, wanted: Wanted
+) -> Iterator[tuple[_Candidates, Bools]]:
     """The wanted teams, and which of them fit the rule."""
     for cell in cells_of(read, task):
         if wanted.condition not in (None, cell.condition.label):

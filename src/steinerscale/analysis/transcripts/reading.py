@@ -16,7 +16,7 @@ from steinerscale.core import Item, Message, TurnPlan
 from steinerscale.grading.kinds.lists import SEPARATOR, scoring_answers
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import STOPPED_EARLY
-from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.logs.store import REPLY_KEY
 from steinerscale.protocols.quoting import DONOR, read_seen
 
 Grade = Literal["right", "partial", "wrong", "unparsed", "comment"]

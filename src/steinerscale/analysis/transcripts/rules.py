@@ -8,8 +8,8 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.chains import Chains, relayed
+from steinerscale.analysis.cell.members import team_scores
 from steinerscale.analysis.cell.replies import FIRST, Stage, Teams
-from steinerscale.analysis.cell.team_metrics import team_scores
 from steinerscale.stats.arrays import Bools, Floats, Ints
 
 Phase = Literal["first", "later", "steps"]
