@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -14,6 +15,9 @@ from support import cli, command_line
 
 import steinerscale
 from steinerscale import SteinerscaleError, api
+from steinerscale.running.score_command import _logged_model
+from steinerscale.settings import ModelRecord, TeamSetting
+from steinerscale.spec_types import ModelSpec
 
 FUNCTIONS = """
 import asyncio, os, threading, time
@@ -276,6 +280,16 @@ def test_score_takes_a_label_for_the_model_that_the_log_has_under_it(run):
     run(**keys)
     assert "scored 16 distinct" in cli("score", "logs", "--verifier", "{model: small}").output
     assert run(verifiers=[{"model": "small"}], **keys).scored == 0
+
+
+def test_a_label_gives_the_hub_id_and_the_template_settings_and_no_option_that_runs_code():
+    source = ModelRecord(id="org/m", chat_template_kwargs={"think": False}, options={"trust_remote_code": True})
+    team = TeamSetting(id="t", label="small", members=[{"model": "small", "solo_id": "t", "source": source}])
+    log = SimpleNamespace(groups=lambda: [SimpleNamespace(team=team)], settings={})
+    assert _logged_model(log, ModelSpec(id="small")) == ModelSpec(
+        id="org/m", label="small", chat_template_kwargs={"think": False}
+    )
+    assert _logged_model(log, ModelSpec(id="org/other")) == ModelSpec(id="org/other")
 
 
 def test_a_label_never_makes_score_call_a_server_that_a_log_names(run):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from steinerscale import engines
 from steinerscale.engines.base import ENGINES
-from steinerscale.engines.devices import device_groups
 from steinerscale.engines.local.hub import HUB
 from steinerscale.errors import CostLimitReached, LogError, SteinerscaleError
 from steinerscale.logs.catalog import Catalog
@@ -21,12 +20,15 @@ from steinerscale.regrading import update_grades
 from steinerscale.running.blocks import Shard
 from steinerscale.running.budget import allowance_of
 from steinerscale.running.outcome import Outcome, ProgressDisplay, ScoreTally, Tally
-from steinerscale.running.prepare.checks import Checked, check_models
-from steinerscale.running.prepare.context_fit import check_templates
-from steinerscale.running.prepare.grid import build_grid
+from steinerscale.running.prepare.checks import (
+    Checked,
+    check_models,
+    check_one_model_each,
+    check_served_models,
+    check_templates,
+)
+from steinerscale.running.prepare.grid import build_grid, with_hidden_cells
 from steinerscale.running.prepare.listing import grade_for, is_news, list_study
-from steinerscale.running.prepare.matching import with_hidden_cells
-from steinerscale.running.prepare.models import check_one_model_each, check_served_models, logged_dtypes
 from steinerscale.running.resuming import Backlog
 from steinerscale.running.scheduler import generating_shares
 from steinerscale.running.scoring_pass import (
@@ -100,7 +102,7 @@ class Job:
     def run_model(self, model: Model, engine: str, shares_for: Callable[[int], Sequence[Share]]) -> None:
         """Load a copy of a model on each GPU. `shares_for` divides its work among at most so many workers."""
         try:
-            devices = device_groups(ENGINES[engine], model.source)
+            devices = engines.device_groups(ENGINES[engine], model.source)
         except SteinerscaleError as error:
             self.outcome.fail(model, str(error))
             return
@@ -150,7 +152,6 @@ class Job:
                 if model.label not in self.record.engines:
                     self.record.engines[model.label] = {**message.provenance, "workers": str(workers)}
                     self.save_record()  # A job that is killed must still have said what wrote its rows.
-                    self._warn_of_mixed_dtypes(model)
             case Tally():
                 self.outcome.tallies[model.label].add(replace(message, seconds=message.worker_seconds / workers))
                 self.outcome.missing -= message.rows
@@ -171,17 +172,6 @@ class Job:
         self.outcome.missing_scores -= tally.cases
         self._progress.advance(tally.cases, 0)
         self.save_when_due()
-
-    def _warn_of_mixed_dtypes(self, model: Model) -> None:
-        if not ENGINES[model.engine].loads_weights:
-            return
-        # The log is read again, since shards start together and may be on unlike machines.
-        dtypes = logged_dtypes(Catalog(self.log.root), model)
-        if len(dtypes) > 1:
-            note(
-                f"warning: this log's jobs have run {model.label} in {' and in '.join(dtypes)}, and the results mix "
-                f"them. To keep to one, stop and give the model `options: {{dtype: {dtypes[0]}}}`."
-            )
 
     def save_when_due(self) -> None:
         if self.record.is_due():
@@ -208,7 +198,7 @@ def _run(
         with stop.at_once():
             log = Log(out, must_exist=False)
             grid = grid_for(log.catalog)
-            backlog, checked = check_study(grid, log, outcome, has_gpu)
+            backlog, checked = _check(grid, log, outcome, has_gpu)
             if not (checked.longest or log.generations.groups or queued):
                 return outcome
             record = list_study(grid, log.catalog, shard, missing=outcome.missing, queued=queued)
@@ -231,7 +221,7 @@ def _run(
     return outcome
 
 
-def check_study(grid: Grid, log: Log, outcome: Outcome, has_gpu: bool | None) -> tuple[Backlog, Checked]:
+def _check(grid: Grid, log: Log, outcome: Outcome, has_gpu: bool | None) -> tuple[Backlog, Checked]:
     """Find the missing work and the models that can do it. All that can be refused is, before anything is written."""
     check_templates(grid)
     refuse_unpinned_scorers(grid)

@@ -152,9 +152,6 @@ def closing_summary(outcome: Outcome, out: Path, *, simulated: bool = False) -> 
     yield from _what_next(outcome, out, marked)
 
 
-scoring_summary = closing_summary  # SHIM
-
-
 def _what_next(outcome: Outcome, out: Path, marked: str) -> Iterator[str]:
     work = "requested scores" if outcome.only_scores else f"{outcome.planned:,} generations{marked}"
     missing = f"{outcome.missing_scores:,} scores are missing, and results leave their items out."

@@ -11,7 +11,7 @@ from steinerscale.core import Item
 from steinerscale.engines.base import Reply, Request, Sampling, SimulationHints, Tokenizer
 from steinerscale.grading import answer_pattern, best_answer, opening_span, visible_span
 from steinerscale.grading.judge_pick import pick_pattern
-from steinerscale.logs.identity import seed
+from steinerscale.logs.schema import seed
 from steinerscale.models import Model
 from steinerscale.protocols.base import Said, TurnState, View
 from steinerscale.protocols.briefing import Briefing
@@ -121,7 +121,7 @@ class _Asker:
             passed = turn.protocol.passed_on(earlier.answers(), earlier.id, item)
             shown.append(None if passed is None else _written_answer(earlier.replies[passed]))
             misled = misled or passed is None or not earlier.replies[passed].grade.correct
-        token_limit = turn.quote_budget(self._model)
+        token_limit = turn.quote_limit(self._model)
         shown = [text and self._quoter.answer(text, token_limit) for text in shown]
         requests = list(self.opening(agents, step_as_asked(turn.protocol.template, item, shown), misled))
         for pending in requests:
@@ -136,7 +136,7 @@ class _Asker:
             protocol.template, turn.item, self._prompts, protocol.setting.options, turn.plan.role, self._briefing
         )
         self._excerpt = cache(self._quoter.reply)  # A reply is cut once, however many members see it.
-        token_limit, private = turn.quote_budget(self._model), protocol.spec.private
+        token_limit, private = turn.quote_limit(self._model), protocol.spec.private
         written = [_written_answer(parent.replies[agent]) for agent in range(turn.size)]
         # Speakers who share one view, as all in a debate do, share its quotes.
         for _, (first, *others) in groupby(agents, lambda agent: id(self._views[agent])):

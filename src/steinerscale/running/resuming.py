@@ -12,13 +12,11 @@ import pyarrow as pa
 from steinerscale.engines.base import ENGINES, Reply, Request, Tokenizer
 from steinerscale.grading import Transcript
 from steinerscale.hashing import text_hash
-from steinerscale.logs.identity import seed
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
-from steinerscale.logs.schema import STOPPED_EARLY
-from steinerscale.logs.storage.files import group_folder
-from steinerscale.logs.storage.merging import tidy
-from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.logs.schema import STOPPED_EARLY, seed
+from steinerscale.logs.store import REPLY_KEY, group_folder
+from steinerscale.logs.writing import tidy
 from steinerscale.models import Model
 from steinerscale.regrading import grade_stored
 from steinerscale.running.blocks import Block, Shard, blocks_of

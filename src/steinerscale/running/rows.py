@@ -10,8 +10,7 @@ from steinerscale.engines.base import Reply, Tokenizer
 from steinerscale.grading import Grade
 from steinerscale.grading.judge_pick import read_pick
 from steinerscale.hashing import text_hash
-from steinerscale.logs import identity
-from steinerscale.logs.schema import COUNTED_IN_SEEN, STOPPED_EARLY, Row
+from steinerscale.logs.schema import COUNTED_IN_SEEN, STOPPED_EARLY, Row, now, steps_digest
 from steinerscale.models import Model
 from steinerscale.regrading import grade_columns, grade_stored
 from steinerscale.running.requests import PendingRequest
@@ -55,14 +54,14 @@ class TurnRows:
             "protocol_id": protocol.id if protocol else None,
             "turn": turn.id,
             "run": run,
-            "started": identity.now(),
+            "started": now(),
             "simulated": team.simulated,
             "parents": turn.parent.digest() if turn.parent else None,
             "parent_turn": turn.parent.id if turn.parent and turn.protocol and turn.protocol.follows else None,
             "donor": turn.donor.slot.id if turn.donor else None,
             "donor_parents": other.digest() if other else None,
             "step": plan.step,
-            "steps_digest": plan.step and identity.steps_digest(slot.id, slot.item, plan.role, plan.step),
+            "steps_digest": plan.step and steps_digest(slot.id, slot.item, plan.role, plan.step),
         }
 
     def row(self, asked: PendingRequest, reply: Reply) -> tuple[Row, Grade]:
@@ -84,7 +83,7 @@ class TurnRows:
         columns |= {
             "response": text,
             "reply_hash": text_hash(text),
-            "finished": identity.now(),
+            "finished": now(),
             "seed": asked.request.seed if reply.seeded else None,
             "output_tokens": tokens,
             "answer_tokens": self._answer_tokens(asked.reader, text, tokens),

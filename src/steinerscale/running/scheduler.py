@@ -11,17 +11,16 @@ from itertools import groupby
 from steinerscale import engines
 from steinerscale.core import Item
 from steinerscale.engines.base import ENGINES, Engine, Failure, Reply, Tokenizer
-from steinerscale.engines.early_stop import EarlyStop, Quotable
+from steinerscale.engines.tokens import EarlyStop, Quotable
 from steinerscale.errors import ContextTooShort, SteinerscaleError
 from steinerscale.grading import opening_settles
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import STOPPED_EARLY
-from steinerscale.logs.storage.writing import LogWriter
+from steinerscale.logs.writing import LogWriter
 from steinerscale.models import Model
 from steinerscale.protocols.messages import prompt_hashes
 from steinerscale.running.outcome import Tally
-from steinerscale.running.prepare.context_fit import ContextNeeds
-from steinerscale.running.prepare.models import served_source
+from steinerscale.running.prepare.checks import ContextNeeds, served_source
 from steinerscale.running.requests import PendingRequest, Quoter, requests_for
 from steinerscale.running.resuming import Backlog, WorkUnit, ready_turns, reuse_stored
 from steinerscale.running.rows import TurnRows

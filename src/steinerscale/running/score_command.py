@@ -7,16 +7,17 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from steinerscale.engines.base import ENGINES
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.logs.reading import Group, Log
+from steinerscale.logs.reruns.results import GRADER
 from steinerscale.logs.runs import RunRecord, Scoring, time_after
-from steinerscale.logs.scores import GRADER
 from steinerscale.privacy import public_study
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import Job, stoppable
 from steinerscale.running.outcome import Outcome
+from steinerscale.running.prepare.grid import Pins, resolve_model
 from steinerscale.running.prepare.listing import new_id, software_versions
-from steinerscale.running.prepare.models import Pins, resolve_model
 from steinerscale.running.scoring_pass import ScoringPass
 from steinerscale.scoring.base import GraderSpec, Scorer, VerifierSpec
 from steinerscale.scoring.choosing import Chooser
@@ -131,6 +132,8 @@ def _logged_model(log: Log, spec: ModelSpec) -> ModelSpec:
         problem = "stands for several models in this log"
     else:
         keys = {key: value for key, value in record.stated().items() if key in ModelSpec.model_fields}
+        shaping = {"dtype", *ENGINES.named("auto").shaping_options(record.options)}
+        keys["options"] = {name: value for name, value in record.options.items() if name in shaping}
         if record.population is not None:
             keys["engine"] = {"name": "simulated", "options": record.population}
         return ModelSpec.model_validate(keys | {"label": spec.id})

@@ -27,12 +27,12 @@ from steinerscale.grading.kinds import ANSWER_KINDS
 from steinerscale.hashing import text_hash
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import EXTRACTED, STOPPED_EARLY
-from steinerscale.logs.scores import CASE_COLUMNS, Applied, ScoreWriter, case_key, shown_item, study_conditions
-from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.logs.scores import CASE_COLUMNS, Applied, ScoreWriter, case_key, shown_item
+from steinerscale.logs.store import REPLY_KEY
 from steinerscale.regrading import grade_stored
 from steinerscale.running.blocks import Shard, blocks_of
 from steinerscale.running.outcome import ScoreTally
-from steinerscale.running.prepare.models import logged_dtypes
+from steinerscale.running.prepare.checks import with_logged_dtype
 from steinerscale.running.workers import REPORT_SECONDS, Assignment, Report, Share, Stop
 from steinerscale.scoring.base import Case, Results, Score, Scorer, Unscored
 from steinerscale.scoring.models import ModelScorer
@@ -117,7 +117,7 @@ def pass_for_study(grid: Grid, root: Path, shard: Shard) -> ScoringPass:
     by_task = {log.cells.task_names.get((grid.study_id, name)): own for name, own in grid.scorers.items()}
     wanted: dict[Group, Sequence[tuple[Scorer, frozenset[str] | None]]] = {}
     for group in log.groups_with_rows():
-        conditions = study_conditions(log.cells, group.task, group.team, grid.study_id)
+        conditions = log.cells.study_conditions(group.task, group.team, grid.study_id)
         suited = [scorer for scorer in by_task.get(group.task, ()) if scorer.setting.suits(group.team)]
         if conditions and group.simulated == simulated:
             wanted[group] = [(scorer, conditions) for scorer in suited]
@@ -216,7 +216,7 @@ def _score_with_model(lacking: Sequence[Lacking], assignment: Assignment, report
         served = (log.scores.read(scorer.setting)["served_as"].drop_null().unique().to_pylist() for scorer in parts)
         source, longest = replace(next(iter(parts)).source, served_as=frozenset().union(*served)), 0
         if ENGINES[assignment.engine].loads_weights:
-            source = replace(source, logged_dtype=next(iter(logged_dtypes(log.catalog, assignment.model)), None))
+            source = with_logged_dtype(source, assignment.model, log.catalog)
             tokenizer = engines.load_tokenizer(assignment.engine, source)
             longest = max(_most_tokens(scorer, _read_inputs(log, part), tokenizer) for scorer, part in parts.items())
         with assignment.loaded_engine(source, longest, report) as engine:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from steinerscale.core import Item, TurnPlan
 from steinerscale.engines.base import FinishReason, Sampling
-from steinerscale.engines.early_stop import Quotable
+from steinerscale.engines.tokens import Quotable
 from steinerscale.grading import Grade, Transcript, kind_named, opening_settles
-from steinerscale.logs.identity import steps_digest, turn_digest, turn_id
-from steinerscale.logs.schema import COMMENT
+from steinerscale.logs.schema import COMMENT, steps_digest, turn_digest, turn_id
 from steinerscale.models import Model
 from steinerscale.protocols.built_in import Judge
 from steinerscale.protocols.prompt_templates import Template
@@ -118,10 +117,12 @@ class Turn:
         assert prompt
         return prompt
 
-    def quote_budget(self, reader: Model) -> int:
+    def quote_limit(self, reader: Model) -> int:
         """The tokens that a speaker's model reads of each quoted reply."""
         assert self.protocol
-        return self.protocol.quote_budget(reader, self.team.answers_first(self.condition))
+        return self.protocol.quote_limit(reader, self.team.answers_first(self.condition))
+
+    quote_budget = quote_limit  # SHIM
 
     def reader_of(self, agent: int) -> str:
         """How a speaker's reply is read."""
@@ -218,7 +219,7 @@ def _longest_quote(team: Team, protocol: Protocol, plan: TurnPlan, answers_first
         return WHOLE  # A member is shown all of its own reply.
     writers = {member.model for member in team.members}
     readers = {protocol.model or team.model_of(0)} if plan.one_speaker else writers
-    tokens = max(protocol.quote_budget(model, answers_first) for model in readers)
+    tokens = max(protocol.quote_limit(model, answers_first) for model in readers)
     if tokens == NO_LIMIT:
         return WHOLE
     # Where a reader's tokenizer may not be the writer's, only a count of words is safe.

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 from steinerscale.core import Item, ScorerRole
 from steinerscale.errors import PluginError, SteinerscaleError, suggest
@@ -58,12 +57,7 @@ def _file_states(paths: Iterable[Path]) -> set[tuple[Path, int, int]]:
 class Chooser:
     """Gives each task its scorers. `resolve` gives the weights that a model's entry stands for."""
 
-    def __init__(
-        self,
-        verifiers: Sequence[VerifierSpec],
-        resolve: Callable[[ModelSpec], Model],
-        engine: Any = None,  # SHIM
-    ) -> None:
+    def __init__(self, verifiers: Sequence[VerifierSpec], resolve: Callable[[ModelSpec], Model]) -> None:
         self._resolve = resolve
         self._verifiers = [self._verifier(spec) for spec in verifiers]
         self._unused = list(self._verifiers)

@@ -1,7 +1,7 @@
 """The scorers of kind code: hidden tests grade, outputs on the visible inputs vote, and visible tests verify."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from steinerscale.core import Item
@@ -86,10 +86,15 @@ class VisibleTests(_RunsPrograms):
         return any(item.kind == "code" and visible_tests(item.question) for item in items)
 
     def score(self, cases: Iterable[Case]) -> Results:
-        known = ((case, _awaiting_verifier.pop(fingerprint(_visible_job(case)), None)) for case in cases)
-        jobs = (((case, seen), _NOTHING if seen else _visible_job(case)) for case, seen in known)
-        for (case, seen), result in run_jobs(jobs):
-            if isinstance(steps := seen or result, str):
+        def jobs() -> Iterator[tuple[tuple[Case, Result | None], Job]]:
+            for case in cases:
+                job = _visible_job(case)
+                earlier = _awaiting_verifier.pop(fingerprint(job), None)
+                yield (case, earlier), _NOTHING if earlier else job
+
+        for (case, earlier), result in run_jobs(jobs()):
+            steps = earlier or result
+            if isinstance(steps, str):
                 yield case, Unscored(steps)
             else:
                 yield case, Score(sum(step.passed for step in steps) / max(len(steps), 1))

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.running.outcome import ProgressDisplay as ProgressDisplay

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.running.resuming import Backlog as Backlog
