@@ -27,12 +27,12 @@ class Mistake(NamedTuple):
 
 
 MISTAKES = [
-    Mistake("The equal-cost gain has the wrong sign", "priced", "analysis/tables/costs.py",
+    Mistake("The equal-cost gain has the wrong sign", "priced", "analysis/tables/answer.py",
             "team_difference(score, vote_score)", "team_difference(vote_score, score)"),
     Mistake("Cached tokens cost the full price", "imported_teams", "prices.py",
             "cached * cached_price", "cached * self.input"),
     Mistake("The two directions of a flip are swapped", "partial_credit", "analysis/tables/revision.py",
-            '("score_fell", "score_rose")', '("score_rose", "score_fell")'),
+            '"score_fell": fell', '"score_fell": rose'),
     Mistake("Unparsed replies can win a vote", "protocols", "stats/voting.py",
             "keepdims=True)) & (votes > 0)", "keepdims=True)) | (votes == 0)"),
     Mistake("A curve needs three quarters of the items, not half", "protocols", "analysis/ways.py",

@@ -38,7 +38,7 @@ from steinerscale.analysis.cell.replies import Stage
 from steinerscale.analysis.cell.task import AnalyzedTask, Options
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.table_builder import TableBuilder
-from steinerscale.analysis.tables.costs import add_token_costs
+from steinerscale.analysis.tables.answer import add_token_costs
 from steinerscale.analysis.task_ways import TaskWays
 from steinerscale.logs.reading import Log
 from steinerscale.stats.bootstrap import RunningMean
@@ -107,8 +107,8 @@ def build(kind, clip, pair, items):
         if (team == "A" or averaged or where.startswith("team_")) and not (repeated or constant):
             found[team, where, metric] = statistic
     parts = [cell.pool.decompose(clip) for cell in cells]
-    curve = [point[task.score] for point in cells[0].observed[Stage("debate", 2)].points.values()]
-    alone = [cell.pooled.points[1][task.score] for cell in cells]
+    curve = [way.score for way in cells[0].observed[Stage("debate", 2)].ways.values()]
+    alone = [cell.pooled.ways[1].score for cell in cells]
 
     def on(sample, seed):
         chosen = {key: taken(statistic, sample) for key, statistic in found.items()}

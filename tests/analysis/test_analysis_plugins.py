@@ -10,8 +10,7 @@ from synthetic import SyntheticLog, rows
 import steinerscale
 from steinerscale import analyze, figures, read_logs
 from steinerscale.plugins import PluginError, SteinerscaleError, load_plugins, unload_plugins
-from steinerscale.reporting.contents import table_files
-from steinerscale.reporting.text.overview import Overview
+from steinerscale.reporting.contents import Contents, table_files
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "table"
 PLUGIN = """
@@ -71,7 +70,7 @@ def test_the_example_matches_the_log_and_has_its_place_in_the_results(tmp_path):
     gap = rows(tables["consensus_gaps"], n=3).iloc[0]
     assert gap["value"] == pytest.approx(agreed[gap["team"]].mean() - agreed[gap["baseline_team"]].mean())
     assert rows(tables["mean_consensus"], n=3, metric="agreed")["value"].item() == pytest.approx(agreed.mean())
-    overview = Overview.of(tables)
+    overview = Contents(tables)
     files = table_files(overview)
     assert {name for name in files if name.endswith(".csv")} == {f"tables/{name}.csv" for name in tables}
     latex = files["tables/consensus-sample_arithmetic-simulated.tex"].decode()

@@ -8,7 +8,7 @@ from views import charts, lines
 
 import steinerscale
 from steinerscale.errors import SteinerscaleError
-from steinerscale.reporting.text.overview import Overview
+from steinerscale.reporting.contents import Contents
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_categories_are_in_order_and_add_up_to_the_whole(tables):
 
 
 def test_the_figures_have_a_panel_for_each_category(tables):
-    panels = charts(Overview.of(tables))["categories-sums-simulated"].panels
+    panels = charts(Contents(tables))["categories-sums-simulated"].panels
     assert len(panels) == 6 and panels[0].title.startswith("level: 9\n22 items")
     assert set(lines(panels[0])) == {f"{team}, {way}" for team in "ab" for way in ("round 1", "debate, round 2")}
 

@@ -15,7 +15,7 @@ from views import shown_tables
 
 import steinerscale
 from steinerscale.core import Step
-from steinerscale.reporting.text.overview import Overview
+from steinerscale.reporting.contents import Contents
 from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
 
 
@@ -137,7 +137,7 @@ def test_the_report_shows_chains_for_models_and_mixes(tmp_path):
     keys = {"models": ["alpha", "beta"], "mixes": {"pair": ["alpha", "beta"]}, "team_sizes": [1, 2, 4], "repeats": 2}
     run(tmp_path, tasks=chains(tmp_path, [2, 3] * 4), protocol="relay", engine=simulated(accuracy=0.7), **keys)
     tables = steinerscale.analyze(tmp_path / "logs", draws=100, mean=True)
-    shown = shown_tables(Overview.of(tables))
+    shown = shown_tables(Contents(tables))
     chain = row(tables["mean_chain"], source="observed", n=4, steps=None, metric="chain")["value"]
     right = {(line["Team"], line["N"]): line["Every step right (%)"] for line in shown["chain-chains-simulated"]}
     assert right["Mean of 2 models", "4"] == f"{100 * chain:.1f}" and ("pair", "4") in right
@@ -159,7 +159,7 @@ def test_a_relay_does_not_inherit_the_cache_that_other_teams_filled(tmp_path):
 @pytest.mark.parametrize("size", [3, 20])
 def test_the_limit_of_voting_on_steps_is_claimed_only_from_large_pools(tmp_path, size):
     run(tmp_path, tasks=chains(tmp_path, [2] * 4), protocol="relay", team_sizes=[size], repeats=1)
-    table = shown_tables(Overview.of(steinerscale.analyze(tmp_path / "logs", draws=100)))
+    table = shown_tables(Contents(steinerscale.analyze(tmp_path / "logs", draws=100)))
     ((row,),) = [shown for name, shown in table.items() if name.startswith("chain-")]
     assert ("The vote of all replies to each step (%)" in row) == (size == 20)
 

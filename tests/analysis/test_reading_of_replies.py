@@ -3,9 +3,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import steinerscale
+from synthetic import SyntheticLog, value
 
 from steinerscale import analyze
 from steinerscale.ingest import import_file
@@ -52,3 +54,11 @@ def test_an_older_log_says_that_a_newer_grader_exists(tmp_path):
     assert set(analyze(logs, tasks=["imported"])["health"].query("metric == 'older_grader'")["value"]) == {1}
     regrade(logs)
     assert "older_grader" not in set(analyze(logs, tasks=["imported"])["health"]["metric"])
+
+
+def test_identical_replies_are_counted_among_those_who_were_asked_again(tmp_path):
+    log = SyntheticLog(tmp_path, 12)
+    log.add(np.zeros((12, 3), int))
+    carried_over, texts = np.tile([True, False, False], 12), np.tile([9, 5, 5], 12)
+    log.add(np.zeros((12, 3), int), stage=("debate", 2), carried_over=carried_over, reply_hash=texts)
+    assert value(analyze(tmp_path, draws=100)["health"], round=2, metric="identical") == 1

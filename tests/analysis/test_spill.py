@@ -24,7 +24,7 @@ def test_a_finished_cell_leaves_no_curve_or_pool_in_memory(tmp_path, monkeypatch
 
     def watch(cell, builder):
         alive.append(sum(each() is not None for each in arrays))
-        arrays.extend(map(weakref.ref, [cell.pool.answer, cell.pooled.points[2]["pass"].columns[0]]))
+        arrays.extend(map(weakref.ref, [cell.pool.answer, cell.pooled.ways[2].point["pass"].columns[0]]))
 
     monkeypatch.setattr(ANALYSES["between_cells"], "add_cell", watch)
     assert "mean_scaling" in analyze(tmp_path, draws=100)

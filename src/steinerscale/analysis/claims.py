@@ -17,8 +17,16 @@ from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.grading_checks import NO_VOTE as NO_VOTE  # SHIM
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.costs import FREE_VERIFIER
-from steinerscale.analysis.margins import BudgetChoice, Margin, Rival, margins, smallest_margin
-from steinerscale.analysis.task_ways import TaskWays, aggregated, verified_curves
+from steinerscale.analysis.task_ways import (
+    BudgetChoice,
+    Margin,
+    Rival,
+    TaskWays,
+    aggregated,
+    margins,
+    smallest_margin,
+    verified_curves,
+)
 from steinerscale.analysis.ways import Way, join_notes
 from steinerscale.stats import Estimate, Statistic
 from steinerscale.stats.arrays import Floats, ratio
@@ -64,9 +72,8 @@ def claims(ways: TaskWays, choices: Sequence[BudgetChoice]) -> Iterator[Claim]:
     for cell in teams:
         asked += _protocols(ways, cell)
         if cell.mixed:
-            asked += [
-                _at_equal_cost(ways, Claim(cell, "budget", "equal_cost", way)) for way in cell.first.ways.values()
-            ]
+            for way in cell.first.ways.values():
+                asked.append(_at_equal_cost(ways, Claim(cell, "budget", "equal_cost", way)))
     asked = [_unless_withheld(claim) for claim in (*asked, *map(_budget, choices))]
     counts = Counter(claim.question for claim in asked if claim.rivals)
     counts["size"], counts["cap"] = len(ways.votes), len(teams)

@@ -197,17 +197,13 @@ class _Comparer:
                 ours, theirs = way.point[metric], baseline.point[metric]
                 differences.append(gap := team_difference(ours, theirs) if keys["source"] == "both" else ours - theirs)
                 way, baseline = way.on(gap.present), baseline.on(gap.present)
-                row: dict[str, Any] = keys | {
-                    "task": task.name,
-                    "metric": metric,
-                    "p": stats.sign_flip_p(gap.columns[0]),
-                }
+                row: dict[str, Any] = {"task": task.name, "metric": metric, "p": stats.sign_flip_p(gap.columns[0])}
                 row |= {"score": way.point[metric].value, "baseline_score": baseline.point[metric].value}
                 row |= {"simulated": way.cell.simulated or baseline.cell.simulated, "item_set": item_set(gap.present)}
                 if unit := common_unit([way, baseline]):
                     row |= {"unit": unit, "spent": way.spent[unit], "baseline_spent": baseline.spent[unit]}
                     row["note"] = join_notes(*cost_notes([way, baseline], unit))
-                rows.append(row)
+                rows.append(keys | row)
             if len(rows) > _MOST_COMPARISONS:
                 raise SteinerscaleError(f"That is over {_MOST_COMPARISONS:,} comparisons. Select fewer.")
         for row, estimate in zip(rows, task.estimate(differences), strict=True):

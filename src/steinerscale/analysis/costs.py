@@ -19,7 +19,7 @@ from steinerscale import stats
 from steinerscale.analysis.cell.replies import Stage, Teams
 from steinerscale.core import Role
 from steinerscale.logs.scores import Scored
-from steinerscale.logs.token_limits import QUOTE, budgets
+from steinerscale.settings import QUOTE, token_limits
 from steinerscale.stats.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ class Meter:
             return math.inf
         if protocol.whole_unless_answer_first and not self._answers_first:
             return math.inf
-        by_reader = budgets(cell.team, cell.condition, protocol)[QUOTE]
+        by_reader = token_limits(cell.team, cell.condition, protocol)[QUOTE]
         if role in ("judge", "critic"):
             return max(by_reader[-1:], default=0)
         return max(by_reader[: len(cell.team.members)], default=0)

@@ -11,7 +11,7 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.members import Members, type_metrics
 from steinerscale.analysis.cell.pool import subset_count, subset_means
-from steinerscale.analysis.cell.replies import FIRST
+from steinerscale.analysis.cell.replies import FIRST, flattened
 from steinerscale.analysis.ways import Way
 from steinerscale.hashing import fingerprint, without_unset
 from steinerscale.settings import MemberSetting, TeamSetting
@@ -43,8 +43,7 @@ def members_alone(cell: "Cell") -> dict[Way, int]:
     if cell.reads_seat:
         # Members of other sizes were asked something else, and may even have held every clue.
         parts = [cell.turns.of(FIRST)[max(cell.first.ways or cell.sizes)]]
-    rows = np.concatenate([teams.rows.ravel() for teams in parts])
-    item = np.concatenate([np.repeat(teams.item, teams.rows.shape[1]) for teams in parts])
+    item, rows = flattened(parts)
     if cell.team.imported:
         labels, seat = replies.models, replies.model[rows]
     else:

@@ -21,7 +21,7 @@ from steinerscale.analysis.scopes import Scope, find_scopes
 from steinerscale.analysis.spill import Spill
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.tables.health import add_counts
-from steinerscale.analysis.transcripts.case_lists import Breakdown, breakdowns
+from steinerscale.analysis.transcripts.cases import Breakdown, breakdowns
 from steinerscale.analysis.unfinished import MARK, UNFINISHED, UnfinishedCells, mark
 from steinerscale.errors import PluginError, SteinerscaleError
 from steinerscale.grading import GRADER_VERSION

@@ -21,6 +21,7 @@ from steinerscale.stats.intervals import intervals
 
 Metrics = dict[str, Statistic | Estimate]
 """By name: a statistic to resample, or a number that stands as it is."""
+MetricValues = Mapping[str, Statistic | Estimate]
 
 _MOST_PENDING = 2000
 _MEANS_AT_ONCE = 200
@@ -54,14 +55,7 @@ class TableBuilder:
         self._known: dict[object, tuple[Estimate, str]] = {}
         """By `_identity`, a statistic's interval and the name of its items."""
 
-    def add(
-        self,
-        table: Table,
-        cell: Cell,
-        metrics: Mapping[str, Statistic | Estimate],
-        note: str | None = None,
-        **keys: Any,
-    ) -> None:
+    def add(self, table: Table, cell: Cell, metrics: MetricValues, note: str | None = None, **keys: Any) -> None:
         """A row per metric. The task, team and condition are the cell's unless given, and other keys are empty.
 
         An `Estimate` whose interval the analysis has worked out itself may name its items, as `item_set`.
@@ -84,15 +78,7 @@ class TableBuilder:
         if len(self._pending) >= _MOST_PENDING:
             self.flush()
 
-    def add_way(
-        self,
-        table: Table,
-        way: Way,
-        /,
-        metrics: Mapping[str, Statistic | Estimate],
-        note: str | None = None,
-        **keys: Any,
-    ) -> None:
+    def add_way(self, table: Table, way: Way, /, metrics: MetricValues, note: str | None = None, **keys: Any) -> None:
         """As `add`, with those of the way's own keys that the table has."""
         own = {name: value for name, value in way.keys.items() if name in table.keys}
         self.add(table, way.cell, metrics, note, **own | keys)

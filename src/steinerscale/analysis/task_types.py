@@ -65,10 +65,8 @@ class _IndependentVotes(Theory):
         return stats.correctness_icc(pool.credit_sums, pool.sizes).where(keep)
 
     def ideals(self, pool: Pool, sizes: Sequence[int], task: AnalyzedTask) -> Ideals:
-        accuracy, curves = (
-            stats.share(pool.accuracy),
-            {"ideal_pass": stats.ideal_pass, "ideal_majority": stats.ideal_majority},
-        )
+        accuracy = stats.share(pool.accuracy)
+        curves = {"ideal_pass": stats.ideal_pass, "ideal_majority": stats.ideal_majority}
         if pool.partial_credit:
             return {n: dict.fromkeys(curves, ONLY_ALL_OR_NOTHING) for n in sizes}
         return {n: {name: accuracy.through(partial(curves[name], n=n), (0, 1)) for name in curves} for n in sizes}
@@ -159,9 +157,8 @@ class Compensatory(TaskType):
         clip = task.options.clip
         whole, parts = stats.error_scores(pool.means(pool.error), clip), pool.decompose(clip).where(keep)
         several = keep & (pool.sizes - pool.abstentions > 1)
-        lower, upper = pool.decompose(np.inf).limit_bounds(
-            keep, outlier_variance(pool.deviations()[several[pool.item]])
-        )
+        outliers = outlier_variance(pool.deviations()[several[pool.item]])
+        lower, upper = pool.decompose(np.inf).limit_bounds(keep, outliers)
         return {
             "pool_within_order": stats.share(whole["within_order"]).where(keep),
             "pool_mae": stats.mean(whole["mae"], "positive").where(keep),

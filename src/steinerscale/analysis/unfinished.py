@@ -92,9 +92,8 @@ class UnfinishedCells:
         if not self._rows:
             return Tables(tables, {UNFINISHED.name: f"It needs {UNFINISHED.needs}.", **tables.omitted})
         cells = self.frame()
-        return Tables(
-            {UNFINISHED.name: cells} | {name: mark(table, cells) for name, table in tables.items()}, tables.omitted
-        )
+        marked = {name: mark(table, cells) for name, table in tables.items()}
+        return Tables({UNFINISHED.name: cells} | marked, tables.omitted)
 
 
 def _against_team_sizes(turns: pd.DataFrame) -> pd.DataFrame:
@@ -126,7 +125,7 @@ def mark(frame: pd.DataFrame, unfinished: pd.DataFrame) -> pd.DataFrame:
 
 
 def unfinished_sentences(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    """One for each task that lacks replies."""
+    """A sentence for each task that lacks replies."""
     if UNFINISHED.name not in tables:
         return
     for task, cells in tables[UNFINISHED.name].groupby("task"):
@@ -137,11 +136,11 @@ def unfinished_sentences(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
             lacking, planned = (short["replies_planned"] - short["replies_done"]).sum(), short["replies_planned"].sum()
             items = f"{least['items_complete']:,} of {counted(least['items_planned'], 'item')}"
             who = f"{least['team']}, under {least['condition']},"
-            sentence += (
-                f" {who} lacks {lacking:,} of {planned:,} replies, and has completed {items}."
-                if len(short) == 1
-                else f" {len(short)} cells lack {lacking:,} of {planned:,} replies. {who} has completed only {items}."
-            )
+            replies = f"{lacking:,} of {planned:,} replies"
+            if len(short) == 1:
+                sentence += f" {who} lacks {replies}, and has completed {items}."
+            else:
+                sentence += f" {len(short)} cells lack {replies}. {who} has completed only {items}."
         if scores := cells["scores_missing"].sum():
             sentence += (
                 f" Its replies lack {counted(scores, 'score')}, and a grader's or a verifier's results leave out the "

@@ -75,10 +75,8 @@ def chain_ways(cell: "Cell") -> Iterator[Way]:
         for n, chains in by_size.items():
             per_step = cell.meter.of_steps(chains.rows, chains.before).averaged(chains.team, len(chains.item))
             cost = per_step.times(step_counts(cell)[chains.item].astype(float))
-            scores, teams = (
-                {cell.task.score: final_scores(cell, chains)},
-                Teams(chains.item, chains.repeat, chains.last),
-            )
+            scores = {cell.task.score: final_scores(cell, chains)}
+            teams = Teams(chains.item, chains.repeat, chains.last)
             yield Way(cell, Stage(protocol, 2), n, "observed", scores, cost, chains.keep, teams, STEPS)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from steinerscale import stats
 from steinerscale.analysis.cell.members import Members, type_metrics
-from steinerscale.analysis.cell.replies import Replies, Teams
+from steinerscale.analysis.cell.replies import Replies, Teams, flattened
 from steinerscale.analysis.cell.task import AnalyzedTask
 from steinerscale.registry import TASK_TYPES
 from steinerscale.stats.arrays import Bools, Credits, Floats, Ints, mean_present, ratio
@@ -47,8 +47,7 @@ class Pool:
     @classmethod
     def of(cls, parts: Sequence[Teams], replies: Replies, items: int, *, may_share: bool = False) -> "Pool":
         """These teams' replies. Where the teams `may_share` them, as imported ones may, each is taken once."""
-        item = np.concatenate([np.repeat(part.item, part.rows.shape[1]) for part in parts])
-        rows = np.concatenate([part.rows.ravel() for part in parts])
+        item, rows = flattened(parts)
         if may_share:
             keep = _distinct(parts, item, replies.text_hash[rows])
             item, rows = item[keep], rows[keep]

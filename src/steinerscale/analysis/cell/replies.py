@@ -152,6 +152,12 @@ class Teams:
         return self if len(here) == len(self.item) else Teams(self.item[here], self.repeat[here], self.rows[here])
 
 
+def flattened(parts: Sequence[Teams]) -> tuple[Ints, Ints]:
+    """The item and the row of every reply of these teams."""
+    item = np.concatenate([np.repeat(teams.item, teams.rows.shape[1]) for teams in parts])
+    return item, np.concatenate([teams.rows.ravel() for teams in parts])
+
+
 @dataclass
 class Turns:
     """One condition's teams."""

@@ -11,6 +11,7 @@ from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.chains import Chains, final_scores, relayed, step_counts
 from steinerscale.analysis.cell.members import Point
 from steinerscale.analysis.cell.pool import EXACT_UP_TO, LARGE_POOL, curve_sizes
+from steinerscale.analysis.cell.replies import flattened
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder
@@ -99,17 +100,17 @@ def _step_pools(cell: Cell, protocol: str, keep: Bools) -> _StepPools | None:
     guided = {stage: by_size for stage, by_size in cell.turns.complete["guided"].items() if stage.protocol == protocol}
     if cell.no_pool or not guided:
         return None
-    lengths = step_counts(cell)
-    parts = [(teams, stage.round - 2) for stage, by_size in guided.items() for teams in by_size.values()]
-    place = np.concatenate([np.repeat(teams.item * lengths.max() + step, teams.rows.shape[1]) for teams, step in parts])
-    present = np.bincount(place, minlength=len(lengths) * lengths.max()).reshape(len(lengths), -1) > 0
+    lengths, parts = step_counts(cell), [teams for by_size in guided.values() for teams in by_size.values()]
+    steps = [stage.round - 2 for stage, by_size in guided.items() for _ in by_size]
+    (item, rows), step = flattened(parts), np.repeat(steps, [teams.rows.size for teams in parts])
+    present = np.zeros((len(lengths), lengths.max()), bool)
+    present[item, step] = True
     present &= (keep & (present.sum(axis=1) == lengths))[:, None]
     if not enough_left(present[:, 0], keep):
         return None
-    kept = present.ravel()[place]
-    pool, rows = np.cumsum(present)[place[kept]] - 1, np.concatenate([teams.rows.ravel() for teams, _ in parts])[kept]
-    correct = cell.replies.correct[rows]
-    tally = stats.tally(pool, cell.replies.answer[rows], correct, int(present.sum()))
+    kept = present[item, step]
+    pool, rows = np.cumsum(present).reshape(present.shape)[item, step][kept] - 1, rows[kept]
+    tally = stats.tally(pool, cell.replies.answer[rows], cell.replies.correct[rows], int(present.sum()))
     return _StepPools(present, tally, np.bincount(pool), (tally.counts * tally.correct).sum(axis=1))
 
 

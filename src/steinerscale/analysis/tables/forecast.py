@@ -147,9 +147,9 @@ def _start_fit(cell: Cell, n: int) -> _Fit:
     return task.forks.start(_fit_votes, tally, n, metrics, task.multiple_choice, task.options.level)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _fit_votes(tally: stats.Tally, n: int, metrics: list[str], multiple_choice: bool, level: float) -> dict[str, Curve]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return forecast_votes(tally, n, metrics, multiple_choice=multiple_choice, level=level)
+    return forecast_votes(tally, n, metrics, multiple_choice=multiple_choice, level=level)
 
 
 def _curves(cell: Cell, n: int, fit: _Fit) -> dict[str, Curve]:
@@ -161,18 +161,16 @@ def _curves(cell: Cell, n: int, fit: _Fit) -> dict[str, Curve]:
         errors = np.sort(pool.padded(pool.error, np.nan), axis=1)
         errors = np.random.default_rng(task.seed("windows")).permuted(errors, axis=1)
         curves |= forecast_errors(errors, pool.sizes[keep], n, task.options.clip)
-    pooled = cell.pooled.points
+    pooled = cell.pooled.ways
     for metric, curve in curves.items():
-        points = [
-            pooled[size][metric]
-            if size in pooled
-            else replace(point, columns=tuple(spread(column, keep) for column in point.columns))
-            for size, point in enumerate(curve.points, 1)
-        ]
+        points = [replace(point, columns=tuple(spread(np.array(point.columns), keep))) for point in curve.points]
+        for size in pooled.keys() & range(n + 1):
+            points[size - 1] = pooled[size].point[metric]
         curves[metric] = replace(curve, points=points)
     return curves
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _add_forecast(cell: Cell, builder: TableBuilder, request: ForecastRequest, fit: _Fit) -> Shortage | None:
     """Writes the cell's rows, and returns what its pilot lacks for a choice of size."""
     assert cell.pool
@@ -181,23 +179,22 @@ def _add_forecast(cell: Cell, builder: TableBuilder, request: ForecastRequest, f
     one_agent = cell.pooled.ways[1]
     tokens = one_agent.token_count(one_agent.item_costs(one_agent.token_unit))
     shortage = None
-    with np.errstate(over="ignore", invalid="ignore"):
-        for metric, curve in _curves(cell, request.n, fit).items():
-            estimates = curve.estimates(task.bootstrap, task.options.level)
-            for n, estimate in enumerate(estimates, 1):
-                row = _forecast_row(curve, n, estimate, cell)
-                builder.record(FORECAST, **shared, **row, round=1, n=n, source="forecast", metric=metric)
-            if not math.isfinite(estimates[-1].value):
-                continue
-            advice = _advice(curve, task, request, tokens.value, pilot)
+    for metric, curve in _curves(cell, request.n, fit).items():
+        estimates = curve.estimates(task.bootstrap, task.options.level)
+        for n, estimate in enumerate(estimates, 1):
+            row = _forecast_row(curve, n, estimate, cell)
+            builder.record(FORECAST, **shared, **row, round=1, n=n, source="forecast", metric=metric)
+        if not math.isfinite(estimates[-1].value):
+            continue
+        advice = _advice(curve, task, request, tokens.value, pilot)
+        if metric in DECIDING:
+            cell.forecast_enough = advice.get("enough_n", math.inf)
+        if "enough_n" not in advice:
+            replies, items = next_pilot(pilot, int(cell.items.sum()), request.n)
+            advice |= {"next_pilot": replies, "next_items": items}
             if metric in DECIDING:
-                cell.forecast_enough = advice.get("enough_n", math.inf)
-            if "enough_n" not in advice:
-                replies, items = next_pilot(pilot, int(cell.items.sum()), request.n)
-                advice |= {"next_pilot": replies, "next_items": items}
-                if metric in DECIDING:
-                    shortage = Shortage(task.name, cell.team, cell.condition, replies, items)
-            builder.record(ADVICE, **shared, **advice, metric=metric, items=estimates[-1].items, note=tokens.note)
+                shortage = Shortage(task.name, cell.team, cell.condition, replies, items)
+        builder.record(ADVICE, **shared, **advice, metric=metric, items=estimates[-1].items, note=tokens.note)
     return shortage
 
 

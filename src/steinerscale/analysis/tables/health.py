@@ -1,12 +1,12 @@
 """What a cell holds, and the faults in its data that could explain a result."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import PERSONAS_DIFFER, SEATS_DIFFER, Cell
-from steinerscale.analysis.cell.replies import FIRST, FOUND_BY, NOBODY_ASKED, Stage, Teams
+from steinerscale.analysis.cell.replies import FIRST, FOUND_BY, NOBODY_ASKED, Stage, Teams, flattened
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.mixes import member_labels
 from steinerscale.analysis.number_format import counted
@@ -15,7 +15,7 @@ from steinerscale.analysis.table_builder import Metrics, TableBuilder, absent
 from steinerscale.core import ROLE_ORDER
 from steinerscale.logs.reading import Group
 from steinerscale.stats import Estimate, Statistic
-from steinerscale.stats.arrays import Bools, Floats, Ints, ratio
+from steinerscale.stats.arrays import Bools, Ints, ratio
 from steinerscale.stats.intervals import FEWEST_INFORMATIVE
 
 HEALTH = Table("health", (*CELL, "protocol", "round"), "a reply")
@@ -25,11 +25,6 @@ CELLS = Table(
     "a reply",
     ("family", "mixed", "members", "prompt", "temperature", "items", "replies", "largest_n", "rounds"),
 )
-
-_NO_TEXT = "it needs whole replies, from teams of two or more"
-
-Flags = Callable[[Ints], np.ndarray]
-"""For each of some replies: 1 if it has a fault, 0 if not, and anything else if that is not known."""
 
 
 @ANALYSES.register
@@ -50,7 +45,7 @@ class HealthAnalysis(Analysis):
             builder.add(HEALTH, cell, metrics, **stage._asdict())
         for stage in dict.fromkeys([*cell.turns.teams, *cell.turns.judges]):
             if stage != FIRST:
-                builder.add(HEALTH, cell, _of_later_turns(cell, stage), **stage._asdict())
+                builder.add(HEALTH, cell, _of_later_turn(cell, stage), **stage._asdict())
         builder.record(
             CELLS,
             **cell.keys,
@@ -97,27 +92,21 @@ def _counts(cell: Cell, stage: Stage) -> Metrics:
     }
 
 
-def _of_later_turns(cell: Cell, stage: Stage) -> Metrics:
+def _of_later_turn(cell: Cell, stage: Stage) -> Metrics:
     """Whether a later round went as its protocol meant."""
-    replies, metrics = cell.replies, Metrics()
-    speakers = [teams for role in ROLE_ORDER for teams in cell.turns.of(stage, role).values()]
-    if (quotes := _item_sums(cell, speakers, lambda rows: replies.quotes[rows])).any():
-        cut = _item_sums(cell, speakers, lambda rows: replies.cut_quotes[rows])
+    replies, metrics, items = cell.replies, Metrics(), cell.task.items
+    item, rows = flattened([teams for role in ROLE_ORDER for teams in cell.turns.of(stage, role).values()])
+    quotes, cut = np.bincount(item, replies.quotes[rows], items), np.bincount(item, replies.cut_quotes[rows], items)
+    if quotes.any():
         metrics |= {"quotes": Estimate(quotes.sum()), "cut_quotes": Estimate(cut.sum())}
         metrics["cut_share"] = stats.share(ratio(cut, quotes))
-    members = cell.turns.of(stage).values()
-    if (advocates := _item_sums(cell, members, lambda rows: replies.kept_side[rows] >= 0)).any():
-        kept = _item_sums(cell, members, lambda rows: replies.kept_side[rows] == 1)
-        metrics |= {"advocates": Estimate(advocates.sum()), "kept_side": stats.share(ratio(kept, advocates))}
+    if members := list(cell.turns.of(stage).values()):
+        item, rows = flattened(members)
+        sides = replies.kept_side[rows]
+        if (advocates := sides >= 0).any():
+            metrics["advocates"] = Estimate(float(advocates.sum()))
+            metrics["kept_side"] = stats.share(stats.item_means(item[advocates], sides[advocates], items))
     return metrics
-
-
-def _item_sums(cell: Cell, groups: Iterable[Teams], count: Callable[[Ints], np.ndarray]) -> Floats:
-    """For each item, the sum of a count over these teams' replies."""
-    sums = np.zeros(cell.task.items)
-    for teams in groups:
-        sums += np.bincount(teams.item, count(teams.rows).sum(axis=1), len(sums))
-    return sums
 
 
 def _of_pool(cell: Cell) -> Metrics:
@@ -144,67 +133,55 @@ def add_counts(group: Group, counts: Mapping[str, int], builder: TableBuilder) -
 
 def rates(cell: Cell, stage: Stage) -> Metrics:
     """How often each fault occurs among the replies that were generated."""
-    replies, groups = cell.replies, _groups(cell, stage)
-    asked = [group.item[~replies.carried_over[group.rows].all(axis=1)] for group in groups]
-    if not any(map(len, asked)):
+    replies, (item, rows) = cell.replies, flattened(_groups(cell, stage))
+    if not (asked := ~replies.carried_over[rows]).any():
         return dict.fromkeys(("unparsed", "truncated", "identical", "answered_first"), absent(NOBODY_ASKED))
-    teams = [teams for size, teams in cell.turns.of(stage).items() if size > 1]
-    whole = _items_with_whole_replies(cell, groups)
-    begun = len(np.unique(np.concatenate(asked)))
+    fewest_items = min(FEWEST_INFORMATIVE, int(np.count_nonzero(np.bincount(item[asked]))))
 
-    def rate(flags: Flags, lacking: str, of: Sequence[Teams] = groups, on: Bools | None = None) -> Statistic | Estimate:
-        flagged, known = np.zeros((2, cell.task.items))
-        for group in of:
-            values = np.where(replies.carried_over[group.rows], -1, flags(group.rows))
-            flagged += np.bincount(group.item, (values == 1).sum(axis=1), len(known))
-            known += np.bincount(group.item, (values >= 0).sum(axis=1), len(known))
-        if on is not None:
-            flagged[~on] = known[~on] = 0
+    def rate(flags: np.ndarray, lacking: str, among: Bools | bool = True) -> Statistic | Estimate:
+        """`flags` is 1 for a reply with the fault and 0 for one without. Anything else means that it is not known."""
+        known = (flags >= 0) & asked & among
+        shares = stats.item_means(item[known], flags[known], cell.task.items)
+        if not (items := int((shares >= 0).sum())):
+            return absent(lacking)
         # A few items can show that a fault occurs, but not that it does not.
-        if not flagged.any() and 0 < (sample := int(np.count_nonzero(known))) < min(FEWEST_INFORMATIVE, begun):
-            return absent(f"not measured: only {counted(sample, 'item')} can show it")
-        return stats.share(ratio(flagged, known)) if known.any() else absent(lacking)
+        if items < fewest_items and not (shares > 0).any():
+            return absent(f"not measured: only {counted(items, 'item')} can show it")
+        return stats.share(shares)
 
-    def late(rows: Ints) -> np.ndarray:
-        return np.where(replies.asked_first[rows], 1 - replies.answered_first[rows], -1)
-
-    def found_by(code: int) -> Statistic | Estimate:
-        return rate(lambda rows: np.where(replies.found_by[rows] < 0, -1, replies.found_by[rows] == code), "no answers")
-
+    whole = _among_whole_replies(cell, item, rows)
+    repeated = np.concatenate(list(_repeats_a_teammate(cell, stage)))
     metrics = {
-        "unparsed": rate(lambda rows: replies.answer[rows] == stats.ABSTAINS, ""),
-        "truncated": rate(lambda rows: replies.truncated[rows], "the log does not say why replies ended"),
-        "identical": rate(
-            lambda rows: _repeated(replies.text_hash[rows], replies.has_text[rows]), _NO_TEXT, teams, whole
-        ),
-        "answered_first": rate(lambda rows: replies.answered_first[rows], "no reply says where its answer stood"),
+        "unparsed": rate(replies.answer[rows] == stats.ABSTAINS, ""),
+        "truncated": rate(replies.truncated[rows], "the log does not say why replies ended"),
+        "identical": rate(repeated, "it needs whole replies, from teams of two or more", whole),
+        "answered_first": rate(replies.answered_first[rows], "no reply says where its answer stood"),
     }
     if replies.asked_first.any():
-        metrics["ignored_answer_first"] = rate(late, "the prompt is not answer-first")
-        metrics["changed_mind"] = rate(
-            lambda rows: replies.changed_mind[rows], "it needs whole, answer-first replies", on=whole
-        )
+        late, asked_first = 1 - replies.answered_first[rows], replies.asked_first[rows]
+        metrics["ignored_answer_first"] = rate(late, "the prompt is not answer-first", asked_first)
+        metrics["changed_mind"] = rate(replies.changed_mind[rows], "it needs whole, answer-first replies", whole)
     # Where every answer has a marker, there is nothing to tell apart.
     if replies.found_by.max() > 0:
-        metrics |= {f"found_by_{name}": found_by(code) for code, name in enumerate(FOUND_BY)}
+        found_by = replies.found_by[rows]
+        for code, name in enumerate(FOUND_BY):
+            metrics[f"found_by_{name}"] = rate(found_by == code, "no answers", found_by >= 0)
     return metrics
 
 
-def _items_with_whole_replies(cell: Cell, groups: Sequence[Teams]) -> Bools | None:
-    """The items whose texts are a fair sample, or None for all. A reply that beat its early stop is a short one."""
-    stopped = np.zeros(cell.task.items, bool)
-    for group in groups:
-        stopped[group.item[cell.replies.stopped_early[group.rows].any(axis=1)]] = True
-    if not stopped.any():
-        return None
-    return np.isin(cell.task.ids, list(cell.task.kept_whole.get(cell.team.id, ()))) & ~stopped
+def _among_whole_replies(cell: Cell, item: Ints, rows: Ints) -> Bools | bool:
+    """Which of these replies' texts are a fair sample. A reply that ended before it could be stopped is a short one."""
+    if not len(stopped := item[cell.replies.stopped_early[rows]]):
+        return True
+    fair = np.isin(cell.task.ids, list(cell.task.kept_whole.get(cell.team.id, ())))
+    fair[stopped] = False
+    return fair[item]
 
 
-def _repeated(text: Ints, has_text: np.ndarray) -> np.ndarray:
-    """Marks, in no particular order, as many replies of each team as share their text with a teammate."""
-    ordered = np.sort(text, axis=1)
-    same = ordered[:, 1:] == ordered[:, :-1]
-    repeated = np.zeros(text.shape, bool)
-    repeated[:, 1:] = same
-    repeated[:, :-1] |= same
-    return np.where(has_text.all(axis=1, keepdims=True), repeated, np.int8(-1))
+def _repeats_a_teammate(cell: Cell, stage: Stage) -> Iterator[Ints]:
+    """For each reply of `_groups`, whether a teammate's has the same text, or -1 where that cannot be known."""
+    for n, teams in cell.turns.of(stage).items():
+        known = cell.replies.has_text[teams.rows].all(axis=1, keepdims=True) & (n > 1)
+        yield np.where(known, stats.support(cell.replies.text_hash[teams.rows]) > 1, -1).ravel()
+    if stage == FIRST:
+        yield from (np.full(samples.rows.size, -1) for samples in cell.turns.samples)

@@ -9,10 +9,10 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.pool import spread
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
-from steinerscale.analysis.margins import FEWEST_ITEMS
 from steinerscale.analysis.mixes import models_by_condition, solo_cells
 from steinerscale.analysis.results import CELL, Table, item_set
 from steinerscale.analysis.table_builder import Metrics, TableBuilder
+from steinerscale.analysis.task_ways import FEWEST_ITEMS
 from steinerscale.analysis.ways import Way, join_notes, team_difference
 from steinerscale.stats.arrays import Bools, Floats
 from steinerscale.stats.mix_choice import Mix, allow_for_choosing, choose_mix, mean_vote, seats
@@ -58,10 +58,8 @@ def _add_against_members(
         if not keep.any():
             continue
         ours, *theirs = (way.point[target].where(keep) for way in (mix, *ways))
-        typical, keys = (
-            stats.average(theirs, [weights[label] for label in labels]),
-            {"target": target, "against": against},
-        )
+        typical = stats.average(theirs, [weights[label] for label in labels])
+        keys = {"target": target, "against": against}
         metrics: Metrics = {"mix": ours, "mean_member": typical, "minus_mean_member": minus(ours, typical)}
         if target == task.type.error:
             metrics["reduction_from_mean_member"] = stats.reduction(ours, typical)

@@ -1,15 +1,18 @@
-"""What later rounds add: gains over round 1, who changes their answer, the best size, and the controls."""
+"""What later rounds add: gains over round 1, who changes their answer, the controls, and stopping on agreement."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.members import ONLY_ALL_OR_NOTHING, Point
 from steinerscale.analysis.cell.replies import FIRST, Stage
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
-from steinerscale.analysis.results import CELL, Table
-from steinerscale.analysis.table_builder import Metrics, TableBuilder
-from steinerscale.analysis.ways import Curve, contrast
+from steinerscale.analysis.results import CELL, Column, Table
+from steinerscale.analysis.table_builder import Metrics, TableBuilder, absent
+from steinerscale.analysis.ways import Curve, Way, contrast, pair
 from steinerscale.settings import ProtocolSetting
 from steinerscale.stats.arrays import Bools
 
@@ -24,6 +27,19 @@ CONTROLS = Table(
     "two or more protocols, such as debate and self, under one condition",
     averaged=True,
     curve="n",
+)
+DEBATE_STOPPING = Table(
+    "debate_stopping",
+    (*CELL, "protocol", "source", "n"),
+    "teams of two or more under `debate` or `until_agreed`",
+    title="Stopping a debate once the team agrees",
+    caption="Against the whole debate of the same teams. A replayed debate stops when the team is unanimous.",
+    show=(
+        Column("accuracy", "Accuracy", "share"),
+        Column("gain", "Change", "points"),
+        Column("stopped", "Teams that stop", "share"),
+        Column("tokens_saved", "Tokens saved", "share"),
+    ),
 )
 
 _INFLATED = "chosen and scored on the same items, so too high; see the cross-fitted figure"
@@ -77,10 +93,10 @@ def _flips(cell: Cell, stage: Stage, n: int, keep: Bools) -> Metrics:
     here, there = now.matching(earlier)
     item, after, before = now.item[here], now.rows[here], earlier.rows[there]
     old, new = cell.replies.credit[before], cell.replies.credit[after]
-    names, metrics = ("right_to_wrong", "wrong_to_right"), Metrics()
+    fell, rose = (old > 0, new < old), (old < 1, new > old)
+    flips, metrics = {"right_to_wrong": fell, "wrong_to_right": rose}, Metrics()
     if cell.replies.credit.dtype != bool:
-        names, metrics = ("score_fell", "score_rose"), dict.fromkeys(names, ONLY_ALL_OR_NOTHING)
-    flips = dict(zip(names, [(old > 0, new < old), (old < 1, new > old)], strict=True))
+        flips, metrics = {"score_fell": fell, "score_rose": rose}, dict.fromkeys(flips, ONLY_ALL_OR_NOTHING)
     if n > 1:
         answers = cell.replies.answer[before]
         majority = stats.opposing_majority(answers, stats.support(answers))
@@ -130,3 +146,69 @@ def _compared_protocols(cell: Cell) -> Iterator[tuple[Stage, Stage]]:
             for baseline in (Stage(label, stage.round) for label in (*controls, debates[0])):
                 if baseline != stage and baseline in cell.observed:
                     yield stage, baseline
+
+
+@ANALYSES.register
+class DebateStoppingAnalysis(Analysis):
+    name = "debate_stopping"
+    tables = (DEBATE_STOPPING,)
+    task_types = ("disjunctive", "compensatory")
+
+    def add_cell(self, cell: Cell, builder: TableBuilder) -> None:
+        for stage in cell.last_rounds:
+            protocol, curve = cell.protocol(stage.protocol), cell.rounds[stage]
+            if not (protocol and protocol.is_debate):
+                continue
+            before = [earlier for earlier, role in cell.turns_to(stage, "member")[:-1] if role == "member"]
+            for n, way in curve.ways.items():
+                if n == 1 or not all(n in cell.as_run.get(earlier, ()) for earlier in before):
+                    continue
+                if protocol.meaning.stops_on_agreement:
+                    source, metrics = "observed", _as_run(way, _whole_debate(cell, stage, protocol, n))
+                else:
+                    source, metrics = "replayed", _replayed(way, [cell.as_run[earlier][n] for earlier in before])
+                builder.add_way(DEBATE_STOPPING, way, metrics, curve.note, source=source)
+
+
+def _whole_debate(cell: Cell, stage: Stage, stopping: ProtocolSetting, n: int) -> Way | None:
+    """The debate that differs from this one in nothing but the stopping."""
+    for other in cell.last_rounds:
+        debate = cell.protocol(other.protocol)
+        if not (debate and debate.is_debate and other.round == stage.round) or debate.meaning.stops_on_agreement:
+            continue
+        if debate.template == stopping.template and debate.options.items() <= stopping.options.items():
+            return cell.rounds[other].ways.get(n)
+    return None
+
+
+def _replayed(debate: Way, earlier_rounds: list[Way]) -> Metrics:
+    """A debate that stops is the beginning of one that goes on, so the log holds exactly what it would have done."""
+    whole, *earlier_rounds = pair(debate, *earlier_rounds)
+    cell, metric = whole.cell, whole.cell.task.score
+    kept, _ = cell.turns.teams[whole.stage][whole.n].matching(whole.run_teams)
+    score, amounts, stopped = whole.scores[metric], whole.cost.amounts, np.zeros(len(whole.run_teams.item), bool)
+    for earlier in earlier_rounds:
+        stops = ~stopped & (earlier.scores["unanimous"] == 1)
+        # A team cannot know that it will stop, so it has written all that the next round would have quoted.
+        so_far = cell.meter.of_teams(whole.stage, "member", whole.n, until=earlier.stage.round).amounts[:, kept]
+        score, amounts = np.where(stops, earlier.scores[metric], score), np.where(stops, so_far, amounts)
+        stopped |= stops
+    stopping = replace(whole, scores={metric: score}, cost=replace(whole.cost, amounts=amounts))
+    return _stopping_metrics(stopping, stopped, whole)
+
+
+def _as_run(way: Way, whole: Way | None) -> Metrics:
+    if whole:
+        way, whole = pair(way, whole)
+    stopped = way.cell.replies.carried_over[way.run_teams.rows[:, 0]]  # A team stops as one.
+    return _stopping_metrics(way, stopped, whole)
+
+
+def _stopping_metrics(way: Way, stopped: Bools, whole: Way | None) -> Metrics:
+    tokens = stats.mean(way.item_costs(way.token_unit), "positive")
+    metrics: Metrics = {"accuracy": way.score, "stopped": stats.share(way.per_item(stopped)), "tokens": tokens}
+    if whole is None:
+        return metrics | dict.fromkeys(("gain", "tokens_saved"), absent("it needs a `debate` with the same settings"))
+    every_round = stats.mean(whole.item_costs(way.token_unit), "positive")
+    saved = stats.reduction(tokens, every_round)
+    return metrics | {"baseline": whole.score, "gain": way.score - whole.score, "tokens_saved": saved}

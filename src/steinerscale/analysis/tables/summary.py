@@ -127,10 +127,8 @@ class ListAnalysis(Analysis):
         counts: Counter[tuple[str, str]] = Counter()
         for (item, code), replies in Counter(zip(pool.item.tolist(), pool.answer.tolist(), strict=True)).items():
             if code != stats.ABSTAINS:
-                _, unmatched = scoring_answers(task.by_id[task.ids[item]].reference).split(
-                    cell.replies.answer_texts[code]
-                )
-                for answer in unmatched:
+                scoring = scoring_answers(task.by_id[task.ids[item]].reference)
+                for answer in scoring.split(cell.replies.answer_texts[code])[1]:
                     counts[task.labels[item], answer] += replies
         commonest = sorted(counts, key=lambda key: (-counts[key], key))
         for label, answer in commonest[:_MOST_UNMATCHED_IN_A_CELL]:
