@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from steinerscale.core import Item
 from steinerscale.grading import GRADER_VERSION
-from steinerscale.logs import identity
+from steinerscale.hashing import fingerprint
 from steinerscale.logs.catalog import Catalog
-from steinerscale.logs.schema import FORMAT, GENERATIONS
-from steinerscale.logs.storage.writing import write_generations
+from steinerscale.logs.schema import FORMAT, GENERATIONS, item_id, turn_id
+from steinerscale.logs.writing import write_generations
 from steinerscale.settings import ConditionSetting, ProtocolSetting, TeamSetting
 
 PAPER_SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 25, 30)
@@ -28,7 +28,7 @@ def team(label, members=None, simulated=True, source=None):
     listed = [
         {
             "model": model,
-            "solo_id": identity.fingerprint([model, simulated]),
+            "solo_id": fingerprint([model, simulated]),
             "prompt": prompt,
             "template": _template(prompt),
         }
@@ -36,7 +36,7 @@ def team(label, members=None, simulated=True, source=None):
     ]
     listed = [member | {"source": source} for member in listed] if source else listed
     definition = {"mixed": members is not None, "simulated": simulated, "members": listed}
-    return TeamSetting(id=identity.fingerprint([label, simulated]), label=label, **definition)
+    return TeamSetting(id=fingerprint([label, simulated]), label=label, **definition)
 
 
 def condition(prompt="answer_first", temperature=0.4):
@@ -48,14 +48,14 @@ def condition(prompt="answer_first", temperature=0.4):
         "seed": 0,
     }
     return ConditionSetting(
-        id=identity.fingerprint(definition | {"template": prompt}),
+        id=fingerprint(definition | {"template": prompt}),
         label=f"{prompt or 'per_member'},T={temperature}",
         **definition,
     )
 
 
 def protocol(name):
-    return ProtocolSetting(id=identity.fingerprint(name), label=name, name=name)
+    return ProtocolSetting(id=fingerprint(name), label=name, name=name)
 
 
 class SyntheticLog:
@@ -73,7 +73,7 @@ class SyntheticLog:
         ]
         self.catalog = Catalog(self.root)
         self.catalog.declare_items(task, self.items)
-        self._ids = np.array([identity.item_id(task, item) for item in self.items])
+        self._ids = np.array([item_id(task, item) for item in self.items])
 
     def add(self, answers, *arguments, **options):
         """Write `table(...)` as one file."""
@@ -97,7 +97,7 @@ class SyntheticLog:
         position, again, agent = (index.ravel() for index in np.indices(answers.shape))
         item = position if items is None else np.asarray(items)[position]
         size, flat, seats = size or answers.shape[2], answers.ravel(), who.members
-        base = identity.turn_id(0, who.id, under.id, rules and rules.id, size, 0, round)
+        base = turn_id(0, who.id, under.id, rules and rules.id, size, 0, round)
         turn = _scramble(_scramble(self._ids[item] ^ base) + again + repeat)
         estimates = self.kind == "estimate"
         unparsed = np.isnan(flat) if estimates else flat < 0
@@ -226,9 +226,9 @@ def _scramble(values):
 
 
 def _digests(table, size):
-    """`identity.turn_digest` of each row's turn."""
+    """`turn_digest` of each row's turn."""
     turn, reply = (table[name].to_numpy().reshape(-1, size) for name in ("turn", "reply_hash"))
-    return np.repeat((turn[:, 0] + reply @ (2 * np.arange(size) + 1)) & identity.MASK, size)
+    return np.repeat((turn[:, 0] + reply @ (2 * np.arange(size) + 1)) & (2**62 - 1), size)
 
 
 def _column(value, type, rows):
