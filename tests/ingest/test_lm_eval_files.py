@@ -32,7 +32,8 @@ def test_the_model_is_named_by_the_results_file_beside_it(tmp_path, stem):
     samples = Path(shutil.copy(SAMPLES, tmp_path))
     results = samples.with_name(samples.name.replace("samples_tiny_sums", stem)).with_suffix(".json")
     results.write_text(json.dumps({"results": {}, "model_name": "org/model"}, indent=2))
-    assert import_file(samples, "number", tmp_path / "logs").groups[0].team == "org/model"
+    assert import_file(samples, "number", tmp_path / "logs").added == 12
+    assert set(read_logs(tmp_path / "logs")["team"]) == {"org/model"}
 
 
 def test_a_filters_answers_in_place_of_the_raw_text(tmp_path):
@@ -85,8 +86,9 @@ def scored(tmp_path, filters):
 
 def test_the_harnesses_own_scores_are_compared_or_kept(tmp_path):
     both = scored(tmp_path, ["strict", "flexible"])
-    (note,) = import_file(both, "number", tmp_path / "ours").notes
-    assert "exact_match with strict 10.0%; exact_match with flexible 80.0%. By steinerscale's grades, 10.0%" in note
+    ours = import_file(both, "number", tmp_path / "ours")
+    assert ours.notes == ["The harness's own scores: exact_match with strict 10.0%; exact_match with flexible 80.0%."]
+    assert "(10.0% correct" in ours.describe(tmp_path)
     with pytest.raises(SteinerscaleError, match="under strict and flexible"):
         import_file(both, "number", tmp_path / "kept", keep_grades=True)
     import_file(both, "number", tmp_path / "kept", keep_grades=True, filter="flexible")
@@ -95,4 +97,4 @@ def test_the_harnesses_own_scores_are_compared_or_kept(tmp_path):
         ["3 and 1 or so, 4", "4", True],
         ["5", "5", False],
     ]
-    assert "on 3 of 10" in import_file(scored(tmp_path, ["flexible"]), "number", tmp_path / "one").notes[0]
+    assert "on 3 of 10" in import_file(scored(tmp_path, ["flexible"]), "number", tmp_path / "one").notes[1]

@@ -29,7 +29,8 @@ def test_questions_stand_in_for_ids_and_get_those_of_a_task_file(tmp_path):
 
 def test_one_question_about_two_passages_is_two_items(tmp_path):
     path = saved(tmp_path, "passage,question,reference,answer\nOne cat.,How many?,1,1\nOne dog.,How many?,1,2\n")
-    assert import_file(path, "number", tmp_path / "logs").groups[0].items == 2
+    import_file(path, "number", tmp_path / "logs")
+    assert read_logs(tmp_path / "logs")["item"].nunique() == 2
 
 
 def test_a_table_without_a_header_or_with_totals(tmp_path):

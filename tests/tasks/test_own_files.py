@@ -76,6 +76,8 @@ SAVED = {
     "JSON Lines": ("jsonl", JSON_LINES),
     "JSON Lines from Windows": ("jsonl", "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n")),
     "JSON Lines called json": ("json", JSON_LINES),
+    "JSON Lines with an indented record": ("jsonl", JSON_LINES.replace('{"id": "1e3"', '{\n  "id": "1e3"')),
+    "joined JSON Lines": ("jsonl", JSON_LINES.replace("}\n", "}", 1)),
     "JSON list": ("json", json.dumps(RECORDS, indent=2, ensure_ascii=False)),
     "wrapped JSON": ("json", json.dumps({"version": 1, "data": RECORDS})),
     "pandas JSON": ("json", pd.DataFrame(RECORDS).to_json()),
@@ -118,6 +120,7 @@ def test_every_saved_form_gives_the_same_items(load, form):
         ("tsv", "question\treference\nx\t1,250\ny\t0,5\nz\t0.5\n", "line 2: 'reference' is 1,250, which could"),
         ("tsv", 'question\treference\n"a\nb"\t1\n"Hamlet" is by?\t2\n', "line 2: the row has 1 cell"),
         ("json", '{"train": [{"question": "x"}], "test": [{"question": "y"}], "n": 2}', "several lists .* train, test"),
+        ("json", '{"examples": [{"question": "x"}], "questions": [{"question": "y"}], "n": 2}', "several lists"),
         ("json", '{"question": "x", "context": {"a": "b"}, "reference": 1}', "columns: .context: null"),
         (
             "csv",
@@ -264,9 +267,9 @@ def test_json_reads_alike_in_chunks_of_any_size(load, monkeypatch, chunk):
         except SteinerscaleError as error:
             return str(error).partition("(")[0]
 
-    whole = [*(outcome(*each) for each in good), *map(outcome, bad)]
+    whole = [*(outcome(*saved) for saved in good), *map(outcome, bad)]
     monkeypatch.setattr(json_files, "CHUNK_CHARACTERS", chunk)
-    assert [*(outcome(*each) for each in good), *map(outcome, bad)] == whole
+    assert [*(outcome(*saved) for saved in good), *map(outcome, bad)] == whole
 
 
 def test_numbers_keep_their_digits(load):

@@ -66,7 +66,7 @@ class Reply:
 
     row: int
     task: str
-    item: str
+    asked: Item
     team: str
     model: str
     condition: str
@@ -95,9 +95,13 @@ class Reply:
     grade: Grade = Grade(None)  # noqa: RUF009
 
     @property
+    def item(self) -> str:
+        return self.asked.id
+
+    @property
     def team_key(self) -> tuple[object, ...]:
         """What the replies of one team to one item share, in all rounds."""
-        return self.task, self.item, self.team, self.condition, self.repeat, self.stated_size
+        return self.task, self.asked.id, self.team, self.condition, self.repeat, self.stated_size
 
 
 def is_missing(text: str) -> bool:
@@ -208,11 +212,10 @@ def read_replies(
         table.notes.append("The file counts rounds from 0. The log counts them from 1.")
         rounds = [round + 1 for round in rounds]
     responses, readers = _responses_and_readers(table, items, form)
-    counts = ("prompt_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
     columns: list[Iterable[Any]] = [  # In the order of `Reply`'s fields.
         range(len(table)),
         tasks,
-        [item.id for item in items],
+        items,
         labels(table, "team") or models,
         models,
         labels(table, "condition") or unnamed,
@@ -225,8 +228,12 @@ def read_replies(
         map(bool, _optional(table, "simulated", lambda text: _BOOLEANS[text.lower()], "true or false")),
         _integers(table, "seed", -(2**63), 2**63 - 1),
         _optional(table, "finish_reason", lambda text: _FINISH_REASONS.get(text.lower(), text.lower()), "text"),
-        *(_integers(table, name, 0, 2**31 - 1) for name in counts),
-        *(_optional(table, name, _number, "a number") for name in ("logprob", "score")),
+        _integers(table, "prompt_tokens"),
+        _integers(table, "cached_tokens"),
+        _integers(table, "output_tokens"),
+        _integers(table, "reasoning_tokens"),
+        _optional(table, "logprob", _number, "a number"),
+        _optional(table, "score", _number, "a number"),
     ]
     table.refuse_damaged()
     return list(map(Reply, *columns))
@@ -254,7 +261,7 @@ def _number(text: str) -> float:
     return value
 
 
-def _integers(table: InputTable, name: str, low: int, high: int) -> list[int | None]:
+def _integers(table: InputTable, name: str, low: int = 0, high: int = 2**31 - 1) -> list[int | None]:
     def parse(text: str) -> int:
         value = Decimal(_THOUSANDS_SEPARATOR.sub("", text))  # pandas writes 12.0 in a column with gaps.
         if not low <= value <= high or value != int(value):

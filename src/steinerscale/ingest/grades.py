@@ -1,9 +1,8 @@
 """Grading imported replies. A file's own grades are compared with ours, or with `--keep-grades` stored instead."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import Grade, Transcript
 from steinerscale.grading.references import NO_REFERENCE
@@ -25,9 +24,10 @@ _LONGEST_KEY = 200
 def _verdicts(table: InputTable, names: Sequence[str]) -> list[str]:
     """Each row's text in the first of these columns that it fills, or an empty one."""
     verdicts = [""] * len(table)
-    for name in filter(table.__contains__, names):
-        texts = table.read(name, lambda cell: "" if is_missing(str(cell)) else str(cell).strip(), "")
-        verdicts = [verdict or text for verdict, text in zip(verdicts, texts, strict=True)]
+    for name in names:
+        for row, cell in enumerate(table.columns.get(name, [])):
+            if not verdicts[row] and not is_missing(str(cell)):
+                verdicts[row] = str(cell).strip()
     return verdicts
 
 
@@ -77,12 +77,11 @@ def with_verdicts(table: InputTable) -> InputTable:
     return table.take([row for row, verdict in enumerate(verdicts) if verdict])
 
 
-def grade_replies(new: list[Reply], replies: list[Reply], items: Sequence[Item]) -> None:
-    """Grade the `new` ones among a team's `replies` to a task, unless their grades are kept. `items` is by row."""
+def grade_replies(new: list[Reply], replies: list[Reply]) -> None:
+    """Grade the `new` ones among a team's `replies` to a task, unless their grades are kept."""
     turns = grouped(replies, "team_key", "protocol", "round")
     ungraded = (reply for reply in new if reply.kept_grade is None)
     for (team, protocol, round), turn in grouped(ungraded, "team_key", "protocol", "round").items():
-        item = items[turn[0].row]
         # The members could copy the team's replies in the rounds before.
         earlier = (turns.get((team, protocol if before > 1 else None, before), []) for before in range(1, round))
         by_agent = (sorted(members, key=lambda reply: reply.agent) for members in earlier)
@@ -91,13 +90,14 @@ def grade_replies(new: list[Reply], replies: list[Reply], items: Sequence[Item])
         for reply in turn:
             key = reply.reply_hash, reply.reader, reply.finish_reason
             if key not in known:
-                known[key] = grade_stored(item, str(reply.response), reply.reader, reply.finish_reason, shown)
+                known[key] = grade_stored(reply.asked, str(reply.response), reply.reader, reply.finish_reason, shown)
                 raise_if_failed(known[key])
             reply.grade = known[key]
 
 
-def compare_grades(table: InputTable, graded: list[Reply], theirs: Mapping[int, float]) -> None:
-    """Note how often the file's grades, by row, agree with steinerscale's."""
+def compare_grades(table: InputTable, graded: list[Reply]) -> None:
+    """Note how often the file's grades agree with steinerscale's."""
+    theirs = own_grades(table, GRADE_COLUMNS)
     ours = {reply.row: credit_of(reply) for reply in graded if reply.row in theirs and reply.kept_grade is None}
     if not ours:
         return
@@ -117,18 +117,18 @@ def credit_of(reply: Reply) -> float:
     return reply.grade.credit or float(reply.grade.correct)
 
 
-def apply_kept_grades(
-    table: InputTable, kept: list[Reply], items: Sequence[Item], answers: Sequence[str] | None
-) -> None:
-    """Give replies their `kept_grade`, with an answer to vote by.
+def apply_kept(table: InputTable, replies: list[Reply], credits: dict[int, float], answers: list[str] | None) -> None:
+    """Give replies the file's `credits` as their grades, each with an answer to vote by. Everything is by row.
 
-    That comes from the file's `answers`, by row, if it has them, since those are what it graded. A reply with credit
-    cannot abstain. If one has no answer, then every reply without one votes under its own text, right or wrong, since
-    telling them apart would let the grades into the vote.
+    That comes from the file's `answers` if it has them, since those are what it graded. A reply with credit cannot
+    abstain. If one has no answer, then every reply without one votes under its own text, right or wrong, since telling
+    them apart would let the grades into the vote.
     """
+    kept = [replies[row] for row in credits]
     for reply in kept:
+        reply.kept_grade = credits[reply.row]
         text, reader = (answers[reply.row], EXTRACTED) if answers else (str(reply.response), reply.reader)
-        reply.grade = grade_stored(replace(items[reply.row], reference=NO_REFERENCE), text, reader, reply.finish_reason)
+        reply.grade = grade_stored(replace(reply.asked, reference=NO_REFERENCE), text, reader, reply.finish_reason)
         raise_if_failed(reply.grade)
         if reply.grade.answer is None and reader == EXTRACTED and not is_missing(text):
             reply.grade = Grade(_key(text))
@@ -145,7 +145,7 @@ def apply_kept_grades(
             "An `answer` column would say which of them agree."
         )
     for reply in kept:
-        reply.grade = kept_grade(reply.grade.answer, reply.kept_grade or 0, reply.grade.reason)
+        reply.grade = kept_grade(reply.grade.answer, credits[reply.row], reply.grade.reason)
 
     votes = grouped((reply for reply in kept if reply.grade.answer is not None), "task", "item", "grade.answer")
     if mixed := sum(len({reply.kept_grade for reply in alike}) > 1 for alike in votes.values()):

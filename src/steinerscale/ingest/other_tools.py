@@ -1,19 +1,22 @@
-"""Other tools' files as flat tables: lm-evaluation-harness's samples, Inspect's logs, debate logs, and a survey."""
+"""Telling which tool wrote a file, and reading the files of other harnesses and papers as flat tables."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from steinerscale.core import Kind
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading import kind_named
-from steinerscale.ingest.flat_table import HOW_TO_MAP
+from steinerscale.ingest.flat_table import HOW_TO_MAP, read_flat
 from steinerscale.tabular.choices import split_options
 from steinerscale.tabular.json_files import json_values
-from steinerscale.tabular.reading import open_text, read_table
+from steinerscale.tabular.reading import check_file, open_text, read_table
 from steinerscale.tabular.spool import Spool, SpooledText
 from steinerscale.tabular.table import InputTable, Layout
 from steinerscale.tasks.benchmarks import PROTOQA, SurveyRecord
@@ -28,30 +31,46 @@ _DEBATE = re.compile(r"""\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*\[\s*\[\s*\[\s*\{\s*"(
 _AFTER_OPTIONS = re.compile(r"\n| Explain your (answer|reasoning)\b")
 
 
-def tool_of(path: Path) -> str | None:
-    """Which tool wrote a file, judging by its start: `lm_eval`, `inspect`, `debate`, `survey`, or None."""
-    if path.suffix.lower() not in (".json", ".jsonl"):
-        return "inspect" if path.suffix.lower() == ".eval" else None
-    with open_text(path) as file:
-        start = file.read(2**20)
+def read_source(
+    source: Path | pd.DataFrame,
+    kind: Kind,
+    columns: Mapping[str, str],
+    filter_name: str | None,
+    spool: Spool,
+    *,
+    keep_grades: bool,
+) -> InputTable:
+    """Any source of replies as a flat table. A JSON file's start tells which tool wrote it."""
+    start = suffix = ""
+    if isinstance(source, Path):
+        check_file(source)
+        suffix = source.suffix.lower()
+    if suffix in (".json", ".jsonl"):
+        with open_text(source) as file:
+            start = file.read(2**20)
     opening = "".join(start[:300].split())
     # Long replies can put the later keys, and a long prompt even `resps`, beyond what was read.
     if '"doc_id":' in start and any(f'"{key}":' in start for key in ("filtered_resps", "resps", "gen_args_0")):
-        return "lm_eval"
-    if opening.startswith('{"version":') and '"status":' in opening and '"eval":{' in opening:
-        return "inspect"
-    if opening.startswith('{"metadata":{') and '"source":"umass-crowdsource"' in opening:
-        return "survey"
-    return "debate" if _DEBATE.match(start) else None
+        return _read_lm_eval(source, columns, filter_name, spool, keep_grades=keep_grades)
+    if filter_name is not None:
+        raise SteinerscaleError("--filter is for lm-evaluation-harness samples files, and this is not one.")
+    if suffix == ".eval" or (opening.startswith('{"version":') and '"status":' in opening and '"eval":{' in opening):
+        table = _read_inspect(source, spool)
+    elif _DEBATE.match(start):
+        table = _read_debate(source, kind, spool)
+    elif opening.startswith('{"metadata":{') and '"source":"umass-crowdsource"' in opening and not columns:
+        table = _read_survey(source)
+    else:
+        return read_flat(source, columns, spool, needs_reference=not keep_grades)
+    if columns:
+        raise SteinerscaleError(f"{source} has no columns to choose from. Leave --column out.")
+    return table
 
 
-def read_lm_eval(
+def _read_lm_eval(
     path: Path, columns: Mapping[str, str], filter_name: str | None, spool: Spool, *, keep_grades: bool
-) -> tuple[InputTable, list[str]]:
-    """Every repeat of every item of a `samples_*.jsonl`, as raw text or as the answers that one filter extracted.
-
-    Also the harness's own mean scores, each as `exact_match with strict-match 80.0%`.
-    """
+) -> InputTable:
+    """Every repeat of every item in lm-evaluation-harness's samples, as raw text or as one filter's answers."""
     for field in columns:
         if field not in _FIELDS:
             raise SteinerscaleError(f"For lm-evaluation-harness files, --column takes only: {', '.join(_FIELDS)}.")
@@ -59,8 +78,8 @@ def read_lm_eval(
     aliases = {"question": ("doc.question", "doc.problem"), "choices": ("doc.choices",)}
     mapping = {"item": "doc_id", "reference": "target", **columns}
     lines = read_table(path, Layout({**fields, **aliases}, [["resps"]], mapping, HOW_TO_MAP), spool)
+    items, filters = lines.filled("item"), lines.texts("filter")
     lines.refuse_damaged()
-    filters = lines.texts("filter")
     if filter_name is not None and filter_name not in filters:
         raise SteinerscaleError(f"{path} has no filter '{filter_name}'. {suggest(filter_name, set(filters))}")
     rows = [row for row, name in enumerate(filters) if filter_name in (None, name)]
@@ -71,44 +90,41 @@ def read_lm_eval(
     if keep_grades and len(metrics) > 1:
         raise SteinerscaleError(f"{path} has {' and '.join(metrics)}. Choose one with --column correct=METRIC.")
 
-    named = _FILE_NAME.fullmatch(path.name)
-    source = {"task": named["task"], "model": _model(path, named["date"])} if named else {}
-    described = {name: lines.cells(name) for name in ("reference", "question", "choices", "unit") if name in lines}
-    items = lines.filled("item")
-    lines.refuse_damaged()
-    table = InputTable(path)
-    seen: dict[str, int] = {}
+    # The file has a line for each item and filter, and each holds all of the item's replies.
+    first_rows: dict[str, int] = {}
     for row in rows:
-        replies = _replies(lines, row)
-        # The file has a line for each item and filter, and each holds all of the item's replies.
-        if (first := seen.setdefault(items[row], row)) != row:
-            if _replies(lines, first) != replies:
-                raise lines.error(
-                    row,
-                    f"item {items[row]} has other replies on {lines.places[first]}. "
-                    "Import each samples file by itself, as the harness wrote it.",
-                )
-            continue
-        if keep_grades and len(replies) > 1:
-            raise lines.error(
-                row, f"the harness gave one grade to all {len(replies)} repeats, so --keep-grades has none to keep."
-            )
-        shared = {name: cells[row] for name, cells in described.items()} | source | {"item": items[row]}
-        if len(chosen) == len(metrics) == 1:
-            shared["correct"] = next(iter(metrics.values()))[row] if len(replies) == 1 else None
-        own: dict[str, list[Any]] = {"response": replies} if keep_grades or filter_name is None else {}
-        # The filter `none` passes the whole reply on.
-        if not own or (keep_grades and chosen != ["none"]):
-            own["answer"] = _filtered(lines, row, len(replies))
-        for cells in zip(*own.values(), strict=True):
-            table.add_row(lines.places[row], **dict(zip(own, cells, strict=True)), **shared)
+        first = first_rows.setdefault(items[row], row)
+        if _replies(lines, first) != _replies(lines, row):
+            fix = "Import each samples file by itself, as the harness wrote it."
+            raise lines.error(row, f"item {items[row]} has other replies on {lines.places[first]}. {fix}")
+    replies = {row: _replies(lines, row) for row in first_rows.values()}
+    most = max(map(len, replies.values()))
+    if keep_grades and most > 1:
+        raise SteinerscaleError(f"{path} gives one grade to all {most} repeats, so --keep-grades has none to keep.")
+
+    line_of_reply = [row for row in replies for _ in replies[row]]
+    table = lines.take(line_of_reply)
+    table.others = {}
+    table.columns.pop("correct", None)
+    if named := _FILE_NAME.fullmatch(path.name):
+        table.columns["task"] = [named["task"]] * len(table)
+        table.columns["model"] = [_model(path, named["date"])] * len(table)
+    if keep_grades or filter_name is None:
+        table.columns["response"] = [reply for row in replies for reply in replies[row]]
+    # The filter `none` passes the whole reply on.
+    if "response" not in table or (keep_grades and chosen != ["none"]):
+        table.columns["answer"] = [answer for row in replies for answer in _filtered(lines, row, len(replies[row]))]
+    if len(chosen) == len(metrics) == most == 1:
+        (values,) = metrics.values()
+        table.columns["correct"] = [values[row] for row in line_of_reply]
     scores = []
-    for name in chosen:
-        for metric, values in metrics.items():
-            if given := [value for row in rows if filters[row] == name and (value := values[row]) is not None]:
-                label = metric if name in ("", "none") else f"{metric} with {name}"
-                scores.append(f"{label} {sum(given) / len(given):.1%}")
-    return table, scores
+    for name, (metric, values) in product(chosen, metrics.items()):
+        if given := [value for row in rows if filters[row] == name and (value := values[row]) is not None]:
+            label = metric if name in ("", "none") else f"{metric} with {name}"
+            scores.append(f"{label} {sum(given) / len(given):.1%}")
+    if scores and not keep_grades:
+        table.notes.append(f"The harness's own scores: {'; '.join(scores)}.")
+    return table
 
 
 def _metrics(lines: InputTable) -> dict[str, list[float | None]]:
@@ -161,7 +177,7 @@ def _model(samples: Path, date: str) -> Any:
     return None
 
 
-def read_inspect(path: Path, spool: Spool) -> InputTable:
+def _read_inspect(path: Path, spool: Spool) -> InputTable:
     """An Inspect log, through Inspect's own reader. Each epoch of a sample is one reply."""
     samples = _header_and_samples(path)
     log = next(samples)
@@ -238,7 +254,7 @@ def _question(prompt: Any) -> str:
     return next((message.text for message in reversed(prompt) if message.role == "user"), "")
 
 
-def read_debate(path: Path, kind: Kind, spool: Spool) -> InputTable:
+def _read_debate(path: Path, kind: Kind, spool: Spool) -> InputTable:
     """`{question: [each agent's chat, answer]}`, as Du et al. (2023) write it. An agent's replies are its rounds."""
     table = InputTable(path)
     with open_text(path) as file:
@@ -288,7 +304,7 @@ def _options_in(question: str) -> list[str] | None:
     return options if options and all(options) else None
 
 
-def read_survey(path: Path) -> InputTable:
+def _read_survey(path: Path) -> InputTable:
     """ProtoQA's survey, as the replies of a human crowd: one for each person's answer."""
     table = InputTable(path)
     with PROTOQA.reading(path):

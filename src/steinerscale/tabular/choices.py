@@ -35,7 +35,7 @@ _LABELLED = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _INITIAL = re.compile(r"[A-Z]\.\s*[^\W\d_]")
-_TOO_MANY_FOR_INITIALS = 20
+_MOST_ROWS_WITH_INITIALS = 20
 _LABEL_STYLES = (r"\({}\)", r"{} ?\)", r"{}[.:](?=\s)")
 
 _WORD = re.compile(r"[A-Za-z]+|\d+(?:[.,]\d+)?|[^\W\dA-Za-z]+")
@@ -59,31 +59,39 @@ _NAMED_OPTION = re.compile(r"\b(?i:option|choice)s? \(?[A-H]\b")
 
 def option_columns(table: InputTable) -> list[str]:
     """The fields that hold the options. Letters count only in an unbroken run from A: a column Q or N is no option."""
-    return ["choices"] if "choices" in table else list(takewhile(table.__contains__, OPTION_COLUMNS))
+    return ["choices"] if "choices" in table else list(takewhile(lambda letter: letter in table, OPTION_COLUMNS))
 
 
 def read_choices(table: InputTable) -> list[Choices | None]:
     """Each row's options, less labels such as `A) ` since a prompt adds its own. None where the row has no options."""
     cells = table.cells("choices")
     if "choices" not in table:
-        cells = list(map(list, zip(*map(table.cells, option_columns(table)), strict=True)))
+        columns = [table.columns[letter] for letter in option_columns(table)]
+        cells = [list(options) for options in zip(*columns, strict=True)]
     by_row = table.read("choices", _options, None, cells)
-    for _ in range(2):  # Some files label their options twice.
-        bare = table.read("choices", lambda options: options and without_labels(options), None, by_row)
-        # One row cannot show whether A. Lincoln, B. Franklin has labels or initials. But initials seldom run in order.
-        labelled = {row: options for row, options in enumerate(by_row) if options and options != bare[row]}
-        dotted = {row: options for row, options in labelled.items() if options[0].startswith("A.")}
-        if len(dotted) <= max(1, min(len(table) / 2, _TOO_MANY_FOR_INITIALS)):
-            for row, options in dotted.items():
-                if _may_have_initials(options):
-                    bare[row] = options
-        by_row = bare
+    by_row = _take_labels_off(table, _take_labels_off(table, by_row))  # Some files label their options twice.
     if kept := [row for row, options in enumerate(by_row) if options and _may_have_initials(options)]:
         table.notes.append(
             f"Rows whose options keep their A. and B., which may be initials: {len(kept):,}, such as "
             f"{table.places[kept[0]]} of {table.path}. If those are labels, write them as A) and B)."
         )
     return by_row
+
+
+def _take_labels_off(table: InputTable, by_row: list[Choices | None]) -> list[Choices | None]:
+    """Each row's options without their labels, but with what may be initials.
+
+    One row cannot show which `A. Lincoln, B. Franklin` has. But initials seldom run in alphabetical order, so such
+    letters are labels where most rows have them, or many.
+    """
+    bare = table.read("choices", lambda options: options and without_labels(options), None, by_row)
+    labelled = {row: options for row, options in enumerate(by_row) if options and options != bare[row]}
+    with_full_stops = sum(options[0].startswith("A.") for options in labelled.values())
+    if with_full_stops <= max(1, min(len(table) / 2, _MOST_ROWS_WITH_INITIALS)):
+        for row, options in labelled.items():
+            if _may_have_initials(options):
+                bare[row] = options
+    return bare
 
 
 def _options(cell: Any) -> Choices | None:

@@ -19,6 +19,7 @@ _WRAPPERS = ("data", "items", "rows", "records", "examples", "questions")
 _SPACE = re.compile(r"[\s\ufeff]*")
 # Within one document, a comma would stand between them.
 _OBJECTS_ON_TWO_LINES = re.compile(r"^\{.*\} *\n[\s\ufeff]*\{", re.MULTILINE)
+_KEY_STARTS_A_LINE = re.compile(r'\n[ \t]*"')
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "") -> Mapping[str, Any]:
@@ -52,9 +53,9 @@ def json_values(file: TextIO, table: InputTable, shrink: Callable[[Any], Any]) -
 
     `shrink` is applied to each part of a large document as it is read, and may replace its long texts.
     """
-    is_json_lines = _OBJECTS_ON_TWO_LINES.search(file.read(CHUNK_CHARACTERS))
+    start = file.read(CHUNK_CHARACTERS)
     file.seek(0)
-    if not is_json_lines:
+    if _KEY_STARTS_A_LINE.search(start) or not _OBJECTS_ON_TWO_LINES.search(start):
         try:
             yield from _Parser(file, shrink).values()
         except _BadJson as error:

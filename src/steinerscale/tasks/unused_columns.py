@@ -7,6 +7,7 @@ said what such a column is. Names only clear a column. What makes it suspect is 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import ne
 from textwrap import shorten
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ class _Text(NamedTuple):
 
 
 def likely_parts(items: Sequence[Item], names: Iterable[str]) -> dict[str, str]:
-    """Those of the items' columns that look like a part of the question, each with the reason and an example."""
+    """The named columns that look like a part of the question, each with the reason and an example."""
     twins = _twins(items)
     found = {}
     for name in names:
@@ -88,9 +89,8 @@ def refuse_likely_parts(source: object, parts: Mapping[str, str], read_by_templa
     lines = [f"The column '{name}' of {source} looks like a part of the question: {parts[name]}" for name in names]
     context = listed if len(names) == 1 else f"[{listed}]"
     raise SteinerscaleError(
-        "\n".join(lines) + f"\nNo model would see {'it' if len(names) == 1 else 'them'}. Write "
-        f"`columns: {{context: {context}}}` for what belongs before the question, or `ignore_columns: [{listed}]` for "
-        "what is no part of it."
+        "\n".join(lines) + f"\nNo model would see that. Write `columns: {{context: {context}}}` for what belongs "
+        f"before the question, or `ignore_columns: [{listed}]` for what is no part of it."
     )
 
 
@@ -106,15 +106,16 @@ def _reason(name: str, items: Sequence[Item], twins: Sequence[Sequence[Item]]) -
         return "it names images, which cannot be shown"
 
     questions = [_Text.of([item.question, *(item.choices or ())]) for item in items]
-    cells = [_before_question(_Text.of(item.metadata[name]), item) for item in items]
+    whole_cells = [_Text.of(item.metadata[name]) for item in items]
+    cells = list(map(_before_question, whole_cells, items))
     pairs = list(zip(cells, questions, strict=True))
-    if _mostly(_is_solution(cell, question, item) for (cell, question), item in zip(pairs, items, strict=True)):
+    if _mostly(map(_is_solution, cells, questions, items)):
         return None
     if twins and _mostly(_tells_apart(name, group) for group in twins):
         return "without it, the same question has different answers"
-    if _mostly(_repeats(cell, question) for cell, question in pairs):
+    if _mostly(map(_repeats, cells, questions)):
         return None
-    if len({cell.text for cell in cells}) == 1 and _mostly(_has_question(item, name) for item in items):
+    if len({cell.text for cell in cells}) == 1 and _mostly(map(ne, cells, whole_cells)):
         return None  # Another harness's prompt around the question.
     mention = re.compile(rf"\b(the|this|these|following|given) {re.escape(name.casefold().removesuffix('s'))}s?\b")
     if _mostly(mention.search(question.text) for question in questions):
@@ -124,7 +125,7 @@ def _reason(name: str, items: Sequence[Item], twins: Sequence[Sequence[Item]]) -
     is_numeric = (kind.in_digits or kind.in_formulas) and not kind.approximate
     if is_numeric and _mostly(cell.numbers and not question.numbers for cell, question in pairs):
         return "it has numbers, and most questions have none"
-    if _mostly(_shared_terms(cell, question) for cell, question in pairs):
+    if _mostly(map(_shared_terms, cells, questions)):
         return "it speaks of what the questions ask about"
     if _mostly(len(cell.text) > 1.5 * len(question.text) for cell, question in pairs) or name_words & _PART_WORDS:
         return "it is running text"
@@ -148,10 +149,6 @@ def _tells_apart(name: str, twins: Sequence[Item]) -> bool:
     if all(found == {cell} for cell, found in references.items()):
         return False
     return len(references) > 1 and _mostly(len(found) == 1 for found in references.values())
-
-
-def _has_question(item: Item, name: str) -> bool:
-    return _before_question(cell := _Text.of(item.metadata[name]), item) != cell
 
 
 def _before_question(cell: _Text, item: Item) -> _Text:
