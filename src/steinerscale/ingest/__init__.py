@@ -1,4 +1,4 @@
-"""Other tools' outputs into a log: flat tables, lm-evaluation-harness samples and Inspect logs."""
+"""Other tools' replies into a log. `import_file` in `importer.py` calls the other modules, step by step."""
 
 from steinerscale.ingest.importer import Imported, import_file
 

@@ -14,7 +14,7 @@ import pandas as pd
 from steinerscale.core import OPENING, Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.grading import READERS, Grade, kind_named
-from steinerscale.grading.kinds.base import NULL_WORDS
+from steinerscale.grading.kinds import NULL_WORDS
 from steinerscale.hashing import text_hash
 from steinerscale.logs.schema import EXTRACTED
 from steinerscale.tabular.cells import formula_respeller, is_quoted_list, number_respeller, parse_list

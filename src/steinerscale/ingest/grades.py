@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from steinerscale.errors import SteinerscaleError
-from steinerscale.grading import Grade, Transcript
-from steinerscale.grading.references import NO_REFERENCE
+from steinerscale.grading import NO_REFERENCE, Grade, Transcript
 from steinerscale.hashing import text_hash
 from steinerscale.ingest.flat_table import Reply, is_missing
 from steinerscale.ingest.teams import grouped

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from steinerscale.core import Kind
 from steinerscale.errors import SteinerscaleError, suggest
-from steinerscale.grading.kinds.base import ANSWER_KINDS
+from steinerscale.grading import ANSWER_KINDS
 from steinerscale.ingest import grades
 from steinerscale.ingest.conditions import split_conditions
 from steinerscale.ingest.flat_table import (
@@ -29,11 +29,9 @@ from steinerscale.ingest.flat_table import (
 from steinerscale.ingest.items import items_by_row
 from steinerscale.ingest.other_tools import read_source
 from steinerscale.ingest.teams import arrange_teams, grouped, named_setting, new_replies, protocol_id, team_setting
-from steinerscale.logs.identity import now, turn_id
 from steinerscale.logs.reading import Log
-from steinerscale.logs.schema import EXTRACTED, GENERATIONS, Row
-from steinerscale.logs.storage.files import ROW_GROUP_BYTES, ROW_GROUP_ROWS, group_folder, parquet_writer
-from steinerscale.logs.storage.writing import new_file_name
+from steinerscale.logs.schema import EXTRACTED, GENERATIONS, Row, now, turn_id
+from steinerscale.logs.store import ROW_GROUP_BYTES, ROW_GROUP_ROWS, group_folder, new_file_name, parquet_writer
 from steinerscale.plugin_loading import PluginNames, load_plugins
 from steinerscale.regrading import grade_columns, update_grades
 from steinerscale.settings import Setting, TeamSetting

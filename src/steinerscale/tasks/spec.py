@@ -8,10 +8,9 @@ from pydantic import Field, field_validator, model_validator
 
 from steinerscale.core import Kind
 from steinerscale.errors import suggest
-from steinerscale.grading import kind_named
+from steinerscale.grading import ANSWER_KINDS, kind_named
 from steinerscale.grading.kinds import code
-from steinerscale.grading.kinds.base import ANSWER_KINDS
-from steinerscale.scoring.spec import GraderSpec
+from steinerscale.scoring.base import GraderSpec
 from steinerscale.spec_types import Spec
 from steinerscale.tabular.choices import OPTION_COLUMNS, ChoiceReference
 from steinerscale.tabular.questions import QUESTION_PARTS, ListReference
