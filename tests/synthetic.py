@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from steinerscale.core import Item
 from steinerscale.grading import GRADER_VERSION
-from steinerscale.hashing import fingerprint
+from steinerscale.hashing import MASK, fingerprint
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.schema import FORMAT, GENERATIONS, item_id, turn_id
 from steinerscale.logs.writing import write_generations
@@ -228,7 +228,7 @@ def _scramble(values):
 def _digests(table, size):
     """`turn_digest` of each row's turn."""
     turn, reply = (table[name].to_numpy().reshape(-1, size) for name in ("turn", "reply_hash"))
-    return np.repeat((turn[:, 0] + reply @ (2 * np.arange(size) + 1)) & (2**62 - 1), size)
+    return np.repeat((turn[:, 0] + reply @ (2 * np.arange(size) + 1)) & MASK, size)
 
 
 def _column(value, type, rows):
