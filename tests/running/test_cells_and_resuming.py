@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 
@@ -277,6 +278,27 @@ def test_a_log_that_an_earlier_release_ran_in_two_dtypes_resumes_in_either(job_i
     first = job_in("float32")
     job_in("bfloat16", checked=False)
     assert job_in("bfloat16") == job_in("bfloat16", dtype="bfloat16") == job_in("float32") == first
+
+
+def as_if_run_in(logs, dtypes):
+    """Rewrites the jobs' records, oldest first, as those of a local engine in each of these dtypes."""
+    for record, dtype in zip(read_runs(logs), dtypes, strict=True):
+        engines = {model: {"engine": "vllm", "dtype": dtype} for model in record.engines}
+        record.path(logs).write_text(json.dumps(json.loads(record.path(logs).read_text()) | {"engines": engines}))
+
+
+def test_merged_logs_that_have_a_cell_in_two_dtypes_are_refused_unless_an_earlier_release_wrote_it(tmp_path):
+    logs = tmp_path / "logs"
+    run(tmp_path, "0/2")
+    run(tmp_path, "1/2", models=[{"id": "alpha", "label": "renamed"}])
+    as_if_run_in(logs, ["float32", "float32"])
+    assert len(read_logs(logs, current=True)) == 24
+    as_if_run_in(logs, ["float32", "bfloat16"])
+    with pytest.raises(SteinerscaleError, match=r"different dtypes: 'bfloat16' .* and 'float32' .* --job ID"):
+        read_logs(logs, current=True)
+    for path in logs.glob("generations/*/*.parquet"):
+        pd.read_parquet(path, dtype_backend="pyarrow").assign(format=2).to_parquet(path)
+    assert len(read_logs(logs, current=True)) == 24
 
 
 def test_a_commit_is_pinned_at_the_first_run_and_a_real_team_keeps_its_name(tmp_path, team):

@@ -135,9 +135,8 @@ class Catalog:
     def declare_versions(self, task: str, items: Mapping[int, Item]) -> list[int]:
         """Record the items of a run's listing, by `item_id`, and return the `version` of each."""
         versions = {key: text_hash(json.dumps([key, *_item_columns(item)])) for key, item in items.items()}
-        self._declare(
-            task, [(key, versions[key], items[key]) for key in items if versions[key] not in self.item_versions]
-        )
+        new = [key for key in items if versions[key] not in self.item_versions]
+        self._declare(task, [(key, versions[key], items[key]) for key in new])
         return list(versions.values())
 
     def declare_items(self, task: str, items: Sequence[Item]) -> None:
@@ -154,10 +153,8 @@ class Catalog:
 
     def imports(self) -> list[Imported]:
         """The rows that no run lists, by the task that they were written under. Only imports are meant to be such."""
-        unlisted = self._groups - {
-            (task, cell.team_id) for run in self.runs for cell in run.cells for task in run.items
-        }
-        imports = []
+        listed = {(task, cell.team_id) for run in self.runs for cell in run.cells for task in run.items}
+        unlisted, imports = self._groups - listed, []
         for task in sorted({*self._imported, *dict(unlisted)}):
             team_ids = {team_id for name, team_id in unlisted if name == task}
             items = self._imported.get(task, {})

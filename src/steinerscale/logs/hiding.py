@@ -119,7 +119,7 @@ def hide_cells(
 
 def _listed_condition(log: Log, cell: CellKey) -> str:
     """The id that its study gave the cell's condition, which is how it is hidden."""
-    requests = log.cells.asked.get(cell._replace(protocol_id=None))
+    requests = log.cells.asked.get(cell.round_1)
     return requests[-1].cell.listed_ids[0] if requests else cell.condition_id
 
 

@@ -49,10 +49,8 @@ def with_labels(settings: Sequence[Setting], in_use: Mapping[str, str | None]) -
     def relabelled(setting: Setting) -> Setting:
         changes: _Values = {"label": labels[setting.id]}
         if isinstance(setting, TeamSetting):
-            members = setting.members
-            changes["members"] = [
-                seat.changed(model=labels[solo_id(seat)]) if seat.source else seat for seat in members
-            ]
+            seats = setting.members
+            changes["members"] = [seat.changed(model=labels[solo_id(seat)]) if seat.source else seat for seat in seats]
         elif isinstance(setting, ProtocolSetting) and setting.source:
             changes["model"] = labels[solo_id(setting)]
         return setting.changed(**changes)

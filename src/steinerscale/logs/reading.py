@@ -28,14 +28,18 @@ from steinerscale.logs.scores import (
     Scored,
     Scores,
     apply_grades,
+    how_to_part,
     refuse_two_models,
 )
 from steinerscale.logs.store import REPLY_KEY, GroupKey, Store
+from steinerscale.logs.upgrade import LAST_FORMAT_TO_MIX_DTYPES
 from steinerscale.settings import ProtocolSetting, Setting, TeamSetting, speakers
 
 _CELL_IDS = ("condition_id", "protocol_id")
 _LABELLED_BY = {"item": "item_id", "team": "team_id", "condition": "condition_id", "protocol": "protocol_id"}
 _EVERY_AGENT = 2**31
+Speaker = int | str
+"""A member's position in its team, or the id of a protocol that has a model of its own."""
 
 
 @dataclass(frozen=True)
@@ -320,34 +324,56 @@ class Log:
         ever = speakers_asked(((request.cell, request.asked) for request in earlier), places)
         return counted, standing, np.maximum(counted, ever)
 
-    def served_as(self, team: TeamSetting, items: Collection[int] | None = None) -> dict[int | str, JobsByModel]:
-        """What servers said that the team's models were, with the jobs that were told so.
-
-        It is by speaker: a member's position, or the id of a protocol that has a model of its own.
-        """
-        protocols = self.cells.protocols
-        models = [model for setting in (team, *protocols.values()) for _, model in speakers(setting)]
-        if not any(model.engine or model.plugin for model in models):
-            return {}
-        rows = self._visible(team.id, ["served_as", "role", "protocol_id", "agent", "run"], items)
-        served: dict[int | str, JobsByModel] = defaultdict(lambda: defaultdict(set))
-        for row in _distinct(rows.filter(pc.field("served_as").is_valid())):
-            protocol = protocols.get(row["protocol_id"])
+    def _by_speaker(
+        self, team: TeamSetting, columns: Sequence[str], items: Collection[int] | None
+    ) -> Iterator[tuple[Speaker, dict[str, Any]]]:
+        """Each distinct combination of `run` and these columns among a team's rows, with its speaker."""
+        for row in _distinct(self._visible(team.id, [*columns, "run", "role", "protocol_id", "agent"], items)):
+            protocol = self.cells.protocols.get(row["protocol_id"])
             if protocol and protocol.source and row["role"] in ONE_SPEAKER:
-                served[protocol.id][row["served_as"]].add(row["run"])
+                yield protocol.id, row
             elif protocol or not row["protocol_id"]:  # Or else a job that started since has declared it.
-                served[row["agent"] % len(team.members)][row["served_as"]].add(row["run"])
+                yield row["agent"] % len(team.members), row
+
+    def served_as(self, team: TeamSetting, items: Collection[int] | None = None) -> dict[Speaker, JobsByModel]:
+        """What servers said that the team's models were, with the jobs that were told so."""
+        served: dict[Speaker, JobsByModel] = defaultdict(lambda: defaultdict(set))
+        models = [model for setting in (team, *self.cells.protocols.values()) for _, model in speakers(setting)]
+        if any(model.engine or model.plugin for model in models):
+            for speaker, row in self._by_speaker(team, ["served_as"], items):
+                if row["served_as"] is not None:
+                    served[speaker][row["served_as"]].add(row["run"])
         return served
 
-    def refuse_mixed_models(self, task: str, team: TeamSetting, items: Collection[int], *studies: Any) -> None:
-        """Raise if different models have written one speaker's replies to these items.
+    def _mixed_dtypes(self, team: TeamSetting, items: Collection[int]) -> dict[Speaker, JobsByModel]:
+        """The jobs of each speaker that has replied in several dtypes, as in logs that were made apart and merged."""
+        dtypes = {(run.id, model): dtype for run in self.catalog.runs for model, dtype in run.dtypes.items()}
+        if len(set(dtypes.values())) < 2:
+            return {}
+        used: dict[Speaker, JobsByModel] = defaultdict(lambda: defaultdict(set))
+        excused: dict[Speaker, set[str]] = defaultdict(set)
+        for speaker, row in self._by_speaker(team, ["model", "format"], items):
+            if dtype := dtypes.get((row["run"], row["model"])):
+                used[speaker][dtype].add(row["run"])
+                if row["format"] <= LAST_FORMAT_TO_MIX_DTYPES:
+                    excused[speaker].add(dtype)
+        return {speaker: jobs for speaker, jobs in used.items() if len(jobs) > 1 and jobs.keys() != excused[speaker]}
 
-        The logged studies, and any further `studies`, may say that two names are one model.
+    def refuse_mixed_models(self, task: str, team: TeamSetting, items: Collection[int], *studies: Any) -> None:
+        """Raise if different models, or one in different dtypes, have written one speaker's replies to these items.
+
+        The logged studies, and any further `studies`, may say that two names of a server's are one model.
         """
+
+        def replies(speaker: Speaker) -> str:
+            own = team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
+            return f"The replies of {own.model} on {task}"
+
         studies += tuple(record.study for record in self.cells.records)
         for speaker, jobs in self.served_as(team, items).items():
-            own = team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
-            refuse_two_models(f"The replies of {own.model} on {task}", jobs, studies, self.root)
+            refuse_two_models(replies(speaker), jobs, studies, self.root)
+        for speaker, jobs in self._mixed_dtypes(team, items).items():
+            raise SteinerscaleError(f"{replies(speaker)} come from different dtypes: {how_to_part(jobs, self.root)}")
 
     def read(
         self,

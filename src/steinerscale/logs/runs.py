@@ -23,6 +23,8 @@ from steinerscale.settings import PlannedCell, ScorerSetting, TaskListing
 RECORD_SECONDS = 30
 """How often a running job saves its record."""
 _CAUSES_KEPT = 20
+WITH_DTYPE = ("vllm", "transformers")
+"""The engines that know the dtype of their weights."""
 
 TaskRef = tuple[str, str]
 """A study's id, and a name under which it has listed a task."""
@@ -102,8 +104,13 @@ class RunRecord(BaseModel):
         listed = (scorer for task in self.tasks.values() for scorer in task.scorers)
         return [*listed, *(scorer for scoring in self.scorings for scorer in scoring.scorers)]
 
+    @property
+    def dtypes(self) -> dict[str, str]:
+        """By label, the dtype of each model whose weights the job loaded."""
+        return {model: engine["dtype"] for model, engine in self.engines.items() if engine.get("engine") in WITH_DTYPE}
+
     def setting_ids(self) -> set[str]:
-        ids = (id for cell in self.cells for id in (cell.team_id, cell.condition_id, cell.protocol_id) if id)
+        ids = (id for cell in self.cells for id in cell.ids if id)
         return {*ids, *self.settings}
 
     def asks_the_same(self, other: "RunRecord") -> bool:

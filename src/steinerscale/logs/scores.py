@@ -43,7 +43,7 @@ _ROWS_PER_FILE = 100_000
 Keys = NDArray[np.int64]
 Marks = NDArray[np.bool_]
 JobsByModel = dict[str, set[str]]
-"""By `served_as`, the jobs that a server gave that name."""
+"""The ids of some jobs, by what their model was: its `served_as` or its dtype."""
 
 
 class Scored(NamedTuple):
@@ -140,10 +140,9 @@ class Scores:
                 for step in range(len(logged.item.steps) + 1)
             }
             table = self.read(scorer, list(contexts.values()))
-            served = (
-                table.select(["served_as", "run"]).drop_null().group_by("served_as").aggregate([("run", "distinct")])
-            )
-            jobs = {row["served_as"]: set(row["run_distinct"]) for row in served.to_pylist()}
+            served = table.filter(pc.field("served_as").is_valid()).group_by("served_as")
+            names = served.aggregate([("run", "distinct")]).to_pylist()
+            jobs = {row["served_as"]: set(row["run_distinct"]) for row in names}
             studies = (record.study for record in self._catalog.runs)
             refuse_two_models(f"The scores of {scorer.title}", jobs, studies, self._catalog.root)
             columns = ["case", "value", "key", "prompt_tokens", "output_tokens", "run"]
@@ -155,12 +154,15 @@ class Scores:
 def refuse_two_models(what: str, jobs: JobsByModel, studies: Iterable[Any], root: Path) -> None:
     """Raise if some replies or scores were served as two models, and none of the `studies` says that they are one."""
     if names := different_models(jobs, studies):
-        sources = " and ".join(f"'{name}' (job {', '.join(sorted(jobs[name]))})" for name in names)
         raise SteinerscaleError(
-            f"{what} come from different models: {sources}. Take out the wrong one's with `steinerscale hide {root} "
-            "--job ID`, and run the same command again. If they are one model, put either name in the engine option "
-            "`also_served_as`."
+            f"{what} come from different models: {how_to_part({name: jobs[name] for name in names}, root)} If they "
+            "are one model, put either name in the engine option `also_served_as`."
         )
+
+
+def how_to_part(jobs: JobsByModel, root: Path) -> str:
+    sources = " and ".join(f"'{name}' (job {', '.join(sorted(jobs[name]))})" for name in sorted(jobs))
+    return f"{sources}. Take out the wrong one's with `steinerscale hide {root} --job ID`, and do its work again."
 
 
 def apply_grades(frame: pd.DataFrame, scores: Sequence[Scored]) -> Marks:

@@ -21,7 +21,7 @@ from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
 from steinerscale.logs.reruns.results import StudyTask
 from steinerscale.logs.reruns.reuse import templates_of
-from steinerscale.logs.runs import RunRecord
+from steinerscale.logs.runs import WITH_DTYPE, RunRecord
 from steinerscale.logs.schema import item_id
 from steinerscale.logs.upgrade import is_known_by_name_alone
 from steinerscale.privacy import without_secrets
@@ -114,9 +114,8 @@ class LoggedQuestions:
             return columns_of(setting for id in record.setting_ids() for setting in catalog.versions.get(id, ()))
 
         self._known = catalog.known_items()
-        self._columns = columns_of(settings).union(
-            *(columns_in(run) for run in catalog.runs if run.study_id == study_id)
-        )
+        own_runs = (run for run in catalog.runs if run.study_id == study_id)
+        self._columns = columns_of(settings).union(*map(columns_in, own_runs))
         self._shown: dict[int, dict[str, object]] = defaultdict(dict)
         """By `item_id`: its values in those of the study's columns that some run has shown to a model."""
         for record in catalog.runs:
@@ -189,6 +188,8 @@ def first_labels(
     id and settings if its server lists the same weights or, where a server lists none, is at the same address.
     `listed_weights` asks the server of the model that has a label.
     """
+    if not models:
+        return {}
     logged: dict[str, list[OnServer]] = defaultdict(list)
     # The study's own first, since a log that was merged in may have another model of its label. Then the latest.
     for run in sorted(catalog.runs, key=lambda run: (run.study_id != study_id, -run.started)):
@@ -255,9 +256,7 @@ def _logged_weights(catalog: Catalog, model: ModelRecord) -> dict[str, set[str]]
             id, position = (speaker, 0) if isinstance(speaker, str) else (team.id, speaker)
             label, record = speakers(log.catalog.versions[id][0])[position]
             if _likeness(record) == _likeness(model):
-                weights[record.served_name(label)].update(
-                    filter(None, (ServedModel.parse(name).root for name in names))
-                )
+                weights[record.served_name(label)] |= {ServedModel.parse(name).root for name in names} - {""}
     return weights
 
 
@@ -267,17 +266,12 @@ def logged_dtypes(catalog: Catalog, model: ModelRecord) -> list[str]:
     def weights(record: ModelRecord) -> tuple[object, ...]:
         return record.commit or record.id, record.version, record.adapter_commit, record.quantization, record.options
 
-    found: dict[str, None] = {}
+    found = []
     for run in catalog.runs:
-        if run.id not in catalog.hidden.runs:
-            for label, record in (pair for own in (*catalog.settings_of(run), *run.scorers) for pair in speakers(own)):
-                if weights(record) == weights(model) and (dtype := _dtype_of(run.engines.get(label, {}))):
-                    found[dtype] = None
-    return list(found)
-
-
-def _dtype_of(provenance: Mapping[str, str]) -> str | None:
-    return provenance["dtype"] if provenance.get("engine") in ("vllm", "transformers") else None
+        if (dtypes := run.dtypes) and run.id not in catalog.hidden.runs:
+            models = (pair for setting in (*catalog.settings_of(run), *run.scorers) for pair in speakers(setting))
+            found += [dtypes.get(label) for label, record in models if weights(record) == weights(model)]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def with_dtype(catalog: Catalog, model: ModelRecord, stated: object) -> ModelRecord:
@@ -293,10 +287,11 @@ def with_dtype(catalog: Catalog, model: ModelRecord, stated: object) -> ModelRec
 
 def refuse_other_dtype(root: Path, model: ModelRecord, provenance: Mapping[str, str]) -> None:
     """Raise if an engine has loaded a model in another dtype than that of its logged replies, as `auto` can."""
-    if not (dtype := _dtype_of(provenance)):
+    if provenance.get("engine") not in WITH_DTYPE:
         return
     # The log is read again, since shards start together and may be on unlike machines.
-    if (logged := logged_dtypes(Catalog(root), model)) and dtype not in logged:
+    dtype, logged = provenance["dtype"], logged_dtypes(Catalog(root), model)
+    if logged and dtype not in logged:
         raise SteinerscaleError(
             f"It was loaded in {dtype}, but the log has run it in {logged[0]}, and a cell has one dtype. To go on, "
             f"give it `options: {{dtype: {logged[0]}}}`. With `dtype: {dtype}` it gets new cells."

@@ -66,6 +66,10 @@ class CellKey(NamedTuple):
     def group(self) -> GroupKey:
         return self.task, self.team_id
 
+    @property
+    def round_1(self) -> "CellKey":
+        return self._replace(protocol_id=None)
+
 
 class LoggedItem(NamedTuple):
     item: Item
@@ -231,9 +235,8 @@ def _graded_alike(items: dict[int, Item], catalog: "Catalog", refs: set[TaskRef]
         return items
     regradings = [done for done in catalog.regradings if done.time > since and not refs.isdisjoint(done.tasks)]
     last = regradings[-1] if regradings else first
-    return {
-        key: replace(item, grader_digest=last.grader_digest, task_type=last.task_type) for key, item in items.items()
-    }
+    digest, task_type = last.grader_digest, last.task_type
+    return {key: replace(item, grader_digest=digest, task_type=task_type) for key, item in items.items()}
 
 
 def continued_task(own: Sequence[StudyTask], name: str, digest: str | None, names: Collection[str]) -> StudyTask | None:
@@ -515,7 +518,7 @@ class Cells:
         for key in sorted(listed, key=lambda key: key.protocol_id is not None):
             condition_id, protocol_id = listed[key]
             if protocol_id:
-                condition_id = shown_as.get(key._replace(protocol_id=None), listed[key])[0]
+                condition_id = shown_as.get(key.round_1, listed[key])[0]
             place = CellKey(*key.group, condition_id, protocol_id)
             if place in taken:
                 team, condition, protocol = self._catalog.first_settings(key[1:])

@@ -110,9 +110,8 @@ class LoggedSettings:
             ours, theirs = speakers(team), speakers(self._catalog.versions[id][0])
             if [model.max_tokens for _, model in ours] == [model.max_tokens for _, model in theirs]:
                 return True
-            return any(
-                self._same_cells(id, None, team, AskedCell((condition.id, None), condition)) for condition in own
-            )
+            cells = (AskedCell((condition.id, None), condition) for condition in own)
+            return any(self._same_cells(id, None, team, cell) for cell in cells)
 
         def options(team: TeamSetting, own: Sequence[ConditionSetting] = ()) -> list[str]:
             return [id for id in self._alike(team) if shares_round_1(team, own, id)]
@@ -181,9 +180,8 @@ class LoggedSettings:
             protocol_ids = alike[cell.protocol.id] if cell.protocol else [None]
             same = (ids for ids in logged if ids[1] in alike[cell.condition.id] and ids[2] in protocol_ids)
             limits = {ids: _reply_limits(*self._catalog.first_settings(ids)) for ids in same}
-            if lower := [
-                ids for ids, theirs in limits.items() if theirs != ours and all(map(operator.le, theirs, ours))
-            ]:
+            lower = [ids for ids, theirs in limits.items() if theirs != ours and all(map(operator.le, theirs, ours))]
+            if lower:
                 shorter[cell.ids] = sorted(lower, key=limits.__getitem__)[::-1]
         return shorter
 
@@ -261,13 +259,15 @@ class LoggedSettings:
     def _same_wording(self, setting: Setting, id: str) -> bool:
         """Whether the templates read the same for the kinds that both cover or, failing any, for the logged ones."""
         logged = {kind: version for version in reversed(self._catalog.versions[id]) for kind in version.kinds}
-        for kind in logged.keys() & self._kinds or logged:
-            for ours, theirs in zip(templates_of(setting), templates_of(logged[kind]), strict=True):
-                if ours != theirs and not (
-                    ours and theirs and self._wording(ours, kind) == self._wording(theirs, kind)
-                ):
-                    return False
-        return True
+
+        def same(ours: TemplateSources | None, theirs: TemplateSources | None, kind: str) -> bool:
+            if ours and theirs and ours != theirs:
+                return self._wording(ours, kind) == self._wording(theirs, kind)
+            return ours == theirs
+
+        kinds = logged.keys() & self._kinds or logged.keys()
+        pairs = {kind: zip(templates_of(setting), templates_of(logged[kind]), strict=True) for kind in kinds}
+        return all(same(ours, theirs, kind) for kind in kinds for ours, theirs in pairs[kind])
 
 
 def templates_of(setting: Setting) -> list[TemplateSources | None]:

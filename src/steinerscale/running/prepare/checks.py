@@ -208,9 +208,8 @@ class ContextNeeds:
                 for condition in {(one.prompt, one.sampling.max_tokens): one for one in team.conditions}.values():
                     self._cases += _longest_prompts(grid, model, tokenizer, team, condition, task.name, item)
         self.worst = max(self._cases, key=lambda case: case.total)
-        self.of_whole_replies = max(
-            (sum(case.quotes) + case.reply for case in self._cases if case.quotes_whole), default=0
-        )
+        quoting_whole = (case for case in self._cases if case.quotes_whole)
+        self.of_whole_replies = max((sum(case.quotes) + case.reply for case in quoting_whole), default=0)
         """The most that whole quotes and the reply to them can take. No tokenizer is needed to know that."""
 
     def check(self, context: int | None) -> list[str]:
@@ -233,10 +232,9 @@ class ContextNeeds:
     def remedy(self, context: int) -> str:
         """How to make the study fit so many tokens."""
 
-        def too_long(limit: int) -> bool:
-            return any(
-                case.total - sum(max(0, quote - limit) for quote in case.quotes) > context for case in self._cases
-            )
+        def too_long(peer_tokens: int) -> bool:
+            totals = (case.total - sum(max(0, quote - peer_tokens) for quote in case.quotes) for case in self._cases)
+            return max(totals) > context
 
         most = bisect_left(range(NO_LIMIT), True, key=too_long) - 1
         lower = "max_tokens or the largest of team_sizes."

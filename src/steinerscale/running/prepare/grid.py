@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 from steinerscale import engines
 from steinerscale.core import NEUTRAL_SAMPLING
 from steinerscale.engines.base import ENGINES, ModelSource
+from steinerscale.engines.server import listed_root
 from steinerscale.errors import SteinerscaleError
 from steinerscale.functions import UserFunction
 from steinerscale.grading.patterns import PATTERNS_VERSION
@@ -129,9 +129,8 @@ def _with_logged_protocols(grid: Grid, logged: LoggedSettings) -> Grid:
     protocols = {protocol: replace(protocol, setting=settings[protocol.setting.id]) for protocol in listed}
     # A judge of a later round is known by the protocol that it reads, so that one's id must be settled first.
     judges = {judge: protocols[judge.follows] for judge in grid.pinned_protocols if judge.follows}
-    settings = logged.with_logged_ids(
-        [judge.setting.changed(follows=read.setting.id) for judge, read in judges.items()]
-    )
+    asked = [judge.setting.changed(follows=read.setting.id) for judge, read in judges.items()]
+    settings = logged.with_logged_ids(asked)
     for judge, read in judges.items():
         protocols[judge] = replace(judge, follows=read, setting=settings[judge.setting.id])
     return replace(grid, protocols=tuple(protocols.get(protocol, protocol) for protocol in grid.protocols))
@@ -144,9 +143,8 @@ def _asked_cells(grid: Grid, team: Team) -> list[AskedCell]:
         cells.append(AskedCell((id, None), condition.setting))
         for protocol in grid.pinned_protocols:
             parent = id, protocol.follows.setting.id if protocol.follows else None
-            cells.append(
-                AskedCell((id, protocol.setting.id), condition.setting, protocol.setting_for(answers_first), parent)
-            )
+            setting = protocol.setting_for(answers_first)
+            cells.append(AskedCell((id, protocol.setting.id), condition.setting, setting, parent))
     return cells
 
 
@@ -227,9 +225,8 @@ class Pins:
 
     def check_never_had_temperature(self, record: ModelRecord) -> None:
         """Refuse to buy again, unasked, the replies that an earlier release logged under a temperature."""
-        logged = {
-            known.temperature for known in self._records if (known.id, known.options) == (record.id, record.options)
-        }
+        same = (known for known in self._records if (known.id, known.options) == (record.id, record.options))
+        logged = {known.temperature for known in same}
         if None in logged and "none" not in logged:
             raise SteinerscaleError(
                 "It ignores `temperature`, but the log has its replies under one. To go on with those, set "
@@ -312,17 +309,9 @@ def _edited_functions(models: Sequence[Model], catalog: Catalog) -> Iterator[str
 
 def _first_labels(models: Sequence[Model], catalog: Catalog, study_id: str | None) -> dict[str, str]:
     served = {model.label: model for model in models if model.record.engine}
-
-    def listed_weights(label: str) -> str:
-        if not find_spec("aiohttp"):
-            return ""
-        from steinerscale.engines.server.engine import listed_root
-
-        return listed_root(served[label].source)
-
     hosts = {label: urlsplit(model.source.options.get("base_url", "")).netloc for label, model in served.items()}
     asked = [recognising.OnServer(label, model.record, hosts[label]) for label, model in served.items()]
-    return recognising.first_labels(catalog, study_id, asked, listed_weights) if asked else {}
+    return recognising.first_labels(catalog, study_id, asked, lambda label: listed_root(served[label].source))
 
 
 class Fetched(NamedTuple):

@@ -3,7 +3,7 @@
 import platform
 import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 from shlex import quote
@@ -17,7 +17,6 @@ from steinerscale.logs.reruns.results import CellKey, Cells
 from steinerscale.logs.runs import RunRecord, time_after
 from steinerscale.regrading import update_grades
 from steinerscale.running.blocks import Shard, Slot, blocks_of
-from steinerscale.running.outcome import Tally
 from steinerscale.running.prepare.grid import earlier_task, lists_the_same
 from steinerscale.settings import TaskListing
 from steinerscale.study.grid import Grid
@@ -80,18 +79,6 @@ def is_news(record: RunRecord, catalog: Catalog) -> bool:
 
 def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}"
-
-
-def bring_up_to_date(record: RunRecord, tallies: Mapping[str, Tally], failed: Mapping[str, str]) -> None:
-    record.updated = time.time()
-    record.generated = {model: tally.generations for model, tally in tallies.items()}
-    record.reply_tokens = {model: tally.output_tokens for model, tally in tallies.items()}
-    record.whole_replies = {model: (tally.whole_replies, tally.whole_tokens) for model, tally in tallies.items()}
-    record.busy_seconds = {model: tally.seconds for model, tally in tallies.items()}
-    record.worker_seconds = {model: tally.worker_seconds for model, tally in tallies.items()}
-    record.generations = sum(record.generated.values())
-    record.output_tokens = sum(record.reply_tokens.values())
-    record.add_failures(failed, {model: tally.failures for model, tally in tallies.items()})
 
 
 def software_versions() -> dict[str, str]:
@@ -211,12 +198,12 @@ def _task_remarks(grid: Grid, task: Task, catalog: Catalog, record: RunRecord, a
 def _in_words(cells: Cells, keys: Sequence[CellKey]) -> str:
     """The cells in a few words: by their teams or their conditions, where the whole of those has changed."""
     state = cells.state(keys[0])
-    unchanged = {part for key in cells.planned() if cells.state(key) != state for part in (key.group, key[:3])}
+    unchanged = {part for key in cells.planned() if cells.state(key) != state for part in (key.group, key.round_1)}
     names: dict[str, None] = {}
-    for key in sorted(keys, key=lambda key: key[:3] in unchanged):
+    for key in sorted(keys, key=lambda key: key.round_1 in unchanged):
         condition_id, protocol_id = cells.shown_as(key)
         id = condition_id if key.group in unchanged else key.team_id
-        setting = cells.settings[protocol_id if protocol_id and key[:3] in unchanged else id]
+        setting = cells.settings[protocol_id if protocol_id and key.round_1 in unchanged else id]
         names[f"the {setting.type} '{setting.label}'"] = None
     named, more = ", ".join(list(names)[:_MOST_NAMED]), len(names) - _MOST_NAMED
     return f"{named} and {more} more" if more > 0 else named
