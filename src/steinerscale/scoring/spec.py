@@ -1,5 +1,0 @@
-"""SHIM"""
-
-from steinerscale.scoring.base import GraderSpec as GraderSpec
-from steinerscale.scoring.base import ScorerSpec as ScorerSpec
-from steinerscale.scoring.base import VerifierSpec as VerifierSpec
