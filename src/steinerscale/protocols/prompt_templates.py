@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -211,16 +210,15 @@ def load_template(name_or_path: str, kinds: Iterable[str] = ANSWER_KINDS) -> Tem
             beside, built_in = main.parent / included, _BUILT_IN / included
             pending[included] = built_in if built_in.exists() and not beside.exists() else beside
     template = Template.from_log(main.stem, sources)
-    with suppress(nodes.Impossible):
-        if all(_is_texts(value, _CONSTANTS[name]) for name, value in template.declared.items()):
-            return template
-    raise SteinerscaleError(
-        f"{main}: `reader`, `pattern` and `answer_line` must be constant texts in quotes, and `kinds` a list of them."
-    )
-
-
-def _is_texts(value: Any, wanted: Any) -> bool:
-    return isinstance(value, wanted) and all(isinstance(part, str) for part in value)
+    try:
+        declared = template.declared
+    except nodes.Impossible as error:
+        raise SteinerscaleError(f"{main}: `{'`, `'.join(_CONSTANTS)}` must be set to constants.") from error
+    for name, value in declared.items():
+        if not isinstance(value, _CONSTANTS[name]) or not all(isinstance(part, str) for part in value):
+            wanted = "a list of texts" if name == "kinds" else "a text"
+            raise SteinerscaleError(f"{main}: `{name}` must be {wanted} in quotes.")
+    return template
 
 
 def _answer_instructions(further_kinds: Iterable[str]) -> str:

@@ -39,8 +39,6 @@ class Protocol:
         allowed: QuoteLimit = self.setting_for(answers_first).options["peer_tokens"]
         return reader.record.quote_limit(allowed)
 
-    quote_budget = quote_limit  # SHIM
-
     def turns(self, size: int, steps: int = 1) -> tuple[TurnPlan, ...]:
         """The turns of a team of `size` on an item of so many steps, each after all that it reads."""
         rounds = steps + 1 if self.spec.in_steps else self.rounds
