@@ -121,8 +121,6 @@ class ModelRecord(_Record):
         """The tokens that the model reads of each quoted reply, where the protocol or the judge allows so many."""
         return min(NO_LIMIT if allowed == "whole" else allowed, self.peer_tokens or NO_LIMIT)
 
-    quote_budget = quote_limit  # type: ignore[pydantic-field]  # SHIM
-
 
 class MemberSetting(_Record):
     model: str

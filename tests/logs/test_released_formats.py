@@ -9,7 +9,7 @@ from steinerscale import analyze, read_logs
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.core import KINDS
 from steinerscale.grading import answer_pattern
-from steinerscale.grading.extract.judge_pick import pick_pattern
+from steinerscale.grading.judge_pick import pick_pattern
 from steinerscale.hashing import fingerprint, text_hash
 from steinerscale.logs.reading import Log
 from steinerscale.logs.schema import FORMAT

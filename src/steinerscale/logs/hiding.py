@@ -9,7 +9,7 @@ from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.logs.reading import Log, open_with_runs
 from steinerscale.logs.reruns.results import EVERY_STATE, CellKey
 from steinerscale.logs.runs import CellFilter, Hiding, RunRecord
-from steinerscale.plain_tables import aligned
+from steinerscale.terminal import aligned
 
 LAST = "last"
 Run = list[RunRecord]

@@ -19,9 +19,7 @@ from steinerscale.core import Item
 from steinerscale.errors import SteinerscaleError
 from steinerscale.hashing import text_hash
 from steinerscale.logs.catalog import Catalog
-from steinerscale.logs.reruns.results import GRADER as GRADER  # SHIM
 from steinerscale.logs.reruns.results import Applied as Applied
-from steinerscale.logs.reruns.results import Cells as _Cells  # SHIM
 from steinerscale.logs.reruns.results import LoggedItem
 from steinerscale.logs.schema import COMMENT, FORMAT, SCORES, now
 from steinerscale.logs.store import Journal, new_file_name, read_folder, write_table
@@ -59,9 +57,6 @@ class Scored(NamedTuple):
     @property
     def missing(self) -> Marks:
         return self.wanted & self.found["run"].isna().to_numpy()
-
-
-study_conditions = _Cells.study_conditions  # SHIM
 
 
 def shown_item(scorer: ScorerSetting, item: Item) -> Item:

@@ -34,7 +34,7 @@ from steinerscale.spec_types import FEWEST_PEER_TOKENS
 from steinerscale.study.grid import Condition, Grid, Team
 from steinerscale.study.resolved_protocols import Protocol
 from steinerscale.tasks import Task
-from steinerscale.tasks.own import STEPS_FORMAT
+from steinerscale.tasks.loading import STEPS_FORMAT
 from steinerscale.tasks.unused_columns import refuse_likely_parts
 from steinerscale.terminal import note
 
@@ -293,7 +293,7 @@ def _longest_prompts(
         for asked in by_length[-max(len(team.members), _SEATS_COUNTED) :]:
             messages, where = asked.request.messages, f"{task} item {item.id}, {_in_words(turn, model)}"
             quotes = [tokens - _QUOTE_SLACK for tokens in quote_lengths(messages)]
-            whole = bool(quotes) and turn.quote_budget(model) == NO_LIMIT
+            whole = bool(quotes) and turn.quote_limit(model) == NO_LIMIT
             yield WorstCase(count_tokens(messages, tokenizer), asked.request.sampling.max_tokens, where, quotes, whole)
 
 
@@ -323,7 +323,7 @@ def _in_words(turn: Turn, model: Model) -> str:
         return "round 1"
     if turn.plan.step:
         return f"step {turn.plan.step} of {turn.protocol.setting.label}"
-    limit = turn.quote_budget(model)
+    limit = turn.quote_limit(model)
     quoted = "quoted whole" if limit == NO_LIMIT else f"cut to {limit} tokens"
     return f"{turn.protocol.setting.label} in a team of {turn.size}, with replies {quoted}"
 
