@@ -31,10 +31,6 @@ class Contents:
         self.unfinished = list(unfinished_sentences(tables))
         self.origins = {"simulated" if simulated else "real" for simulated in tables["cells"]["simulated"].unique()}
 
-    @classmethod  # SHIM
-    def of(cls, tables: AnalyzedLog) -> "Contents":  # SHIM
-        return cls(tables)  # SHIM
-
     @cached_property
     def answer(self) -> Answer:
         return Answer(self.tables, self.short)

@@ -270,10 +270,10 @@ def breakdowns(cell: Cell, groups: int) -> Iterator[Breakdown]:
 def _results(cell: Cell) -> Iterator[tuple[Outcomes, Bools]]:
     """The outcomes to break down, each with the teams that its table counts."""
     first = cache(partial(rules.first_round, cell))
-    last = {stage.protocol: stage for stage, curve in cell.observed.items() if curve.points}
+    last = {stage.protocol: stage for stage, curve in cell.observed.items() if curve.ways}
     for stage in last.values():
         curve = cell.observed[stage]
-        if (size := max(curve.points)) in cell.sizes:
+        if (size := max(curve.ways)) in cell.sizes:
             found = rules.revised(cell, first(size), stage.protocol) if stage.protocol else first(size)
             counted = found.reached == stage.round if stage.protocol else _in_every_round(cell, found.teams, size)
             yield found, counted & curve.items[found.teams.item]
@@ -290,7 +290,7 @@ def _in_every_round(cell: Cell, first: Teams, size: int) -> Bools:
     """Round 1 is reported over the repeats that all rounds have, unless that would cost it items."""
     counted = np.ones(len(first.item), bool)
     if FIRST in cell.rounds and cell.rounds[FIRST].items_left_out <= cell.first.items_left_out:
-        for stage in (stage for stage, curve in cell.rounds.items() if size in curve.points):
+        for stage in (stage for stage, curve in cell.rounds.items() if size in curve.ways):
             counted &= np.isin(np.arange(len(counted)), first.matching(cell.turns.teams[stage][size])[0])
     return counted
 
