@@ -66,6 +66,7 @@ class UnfinishedCells:
             read = read_group(self._log, group, task)
             self.add(task, group.team.id, read.turns)
             yield from cells_of(read, task)
+            del read  # Or two groups would be in memory while the next is read.
 
     def add_unread(self, options: Options, tasks: Collection[str], teams: Collection[str]) -> None:
         """Count the teams that the filters keep and that have no reply yet. Call it last."""
