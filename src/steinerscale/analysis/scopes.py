@@ -79,11 +79,10 @@ class Scope:
             return pd.DataFrame()
         # Sentences, findings and figures ask for the same rows many times.
         if (asked := (name, repr(sorted(keys.items())))) not in self._slices:
-            self._slices[asked] = (
-                where(self.task_rows(name), **keys)
-                if keys
-                else where(self.tables[name], task=self.task, simulated=self.simulated)
-            )
+            if keys:
+                self._slices[asked] = where(self.task_rows(name), **keys)
+            else:
+                self._slices[asked] = where(self.tables[name], task=self.task, simulated=self.simulated)
         return self._slices[asked].copy(deep=False)
 
     def rows(self, name: str, **keys: Any) -> pd.DataFrame:
@@ -128,8 +127,10 @@ def where(frame: pd.DataFrame, **keys: Any) -> pd.DataFrame:
         column = frame[name].array
         if isinstance(wanted, list | tuple):
             match = column.isin(list(wanted))
+        elif wanted is None:
+            match = column.isna()
         else:
-            match = column.isna() if wanted is None else column == wanted
+            match = column == wanted
         keep &= match if isinstance(match, np.ndarray) else match.to_numpy(bool, na_value=False)
     return frame if keep.all() else frame.take(np.flatnonzero(keep))
 
@@ -172,7 +173,6 @@ def find_scopes(
     tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Setting], options: Options, condition: str | None
 ) -> list[Scope]:
     """For each task, the featured condition, and then further ones until every team has appeared."""
-    tables = _PlainTables(tables)
     cells = tables["cells"]
     known_labels("condition", condition, set(cells["condition"]))
     cells = cells[cells["replies"] > 0]
@@ -199,31 +199,6 @@ def find_scopes(
             )
             scopes.append(scope)
     return sorted(scopes, key=lambda scope: (scope.simulated, scope.type.name != "disjunctive", scope.type.name))
-
-
-class _PlainTables(Mapping[str, pd.DataFrame]):
-    """The tables with their text as Python objects. A report takes many small slices, which are slow from Arrow's."""
-
-    def __init__(self, tables: Mapping[str, pd.DataFrame]) -> None:
-        self._tables = tables
-        self._plain: dict[str, pd.DataFrame] = {}
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in self._plain:
-            frame = self._tables[name]
-            columns = dict(frame.items())
-            for key, column in columns.items():
-                if isinstance(column.dtype, pd.StringDtype):
-                    codes, texts = column.array.factorize(use_na_sentinel=False)  # Equal texts become one object.
-                    columns[key] = pd.Series(texts.to_numpy(object)[codes], frame.index, object)
-            self._plain[name] = pd.DataFrame(columns).set_axis(frame.columns.astype(object), axis=1)
-        return self._plain[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tables)
-
-    def __len__(self) -> int:
-        return len(self._tables)
 
 
 def _covering(cells: pd.DataFrame, asked: str | None) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -105,3 +105,7 @@
   tables: ["compare*", "*comparison"]
   what: [low, high]
   where: {source: both}
+- reason: A text task with no grader says how many of its wrong answers contain the reference.
+  tables: [health]
+  what: [row added]
+  where: {metric: wrong_with_reference}
