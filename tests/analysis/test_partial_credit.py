@@ -117,7 +117,7 @@ def test_sentences_speak_of_scores_and_the_papers_findings_are_not_judged(study,
     log, answers = SyntheticLog(tmp_path / "log", ITEMS), study["pools"]
     add(log, answers, team("real", simulated=False))
     printed = cli("analyze", log.root, "--out", tmp_path / "out", "--tables-only", "--details", "--draws", "200").output
-    assert f"{WORTH[answers].mean():.1%} for one agent" in printed and "scores are mean credits" in printed
+    assert f"against {WORTH[answers].mean():.1%}," in printed and "scores are mean credits" in printed
     assert set(analyze(log.root, draws=200)["findings"]["verdict"]) == {"not tested"}
 
 
