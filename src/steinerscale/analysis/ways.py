@@ -181,10 +181,6 @@ class Paired(Generic[Key]):
     note: str | None = None
 
     @property
-    def points(self) -> dict[Key, Point]:
-        return {key: way.point for key, way in self.ways.items()}
-
-    @property
     def items(self) -> Bools:
         """Which of the task's items the ways are over. There must be a way."""
         return next(iter(self.ways.values())).items
