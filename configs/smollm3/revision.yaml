@@ -10,7 +10,7 @@
 # Anything else that is reported was chosen afterwards.
 include: _held_out.yaml
 name: smollm3-revision
-samples: 20 # for a round-1 vote that costs as much as each protocol
+samples: 30 # for a round-1 vote that costs as much as each protocol
 rounds: 2
 max_tokens: 256
 protocol: [debate, self, placebo, {name: debate, layout: private}]
