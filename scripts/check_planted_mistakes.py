@@ -27,15 +27,15 @@ class Mistake(NamedTuple):
 
 
 MISTAKES = [
-    Mistake("The equal-cost gain has the wrong sign", "priced", "analysis/tables/answer.py",
-            "team_difference(score, vote_score)", "team_difference(vote_score, score)"),
+    Mistake("The equal-cost gain has the wrong sign", "priced", "analysis/tables/frontier.py",
+            '"gain": score - vote', '"gain": vote - score'),
     Mistake("Cached tokens cost the full price", "imported_teams", "prices.py",
             "cached * cached_price", "cached * self.input"),
     Mistake("The two directions of a flip are swapped", "partial_credit", "analysis/tables/revision.py",
-            '"score_fell": fell', '"score_fell": rose'),
+            '("score_fell", "score_rose")', '("score_rose", "score_fell")'),
     Mistake("Unparsed replies can win a vote", "protocols", "stats/voting.py",
             "keepdims=True)) & (votes > 0)", "keepdims=True)) | (votes == 0)"),
-    Mistake("A curve needs three quarters of the items, not half", "protocols", "analysis/ways.py",
+    Mistake("A curve needs three quarters of the items, not half", "protocols", "analysis/cell/observed_curves.py",
             "2 * left.sum() >= items.sum()", "4 * left.sum() >= 3 * items.sum()"),
     Mistake("Intervals are at 90%", "lists", "analysis/table_builder.py",
             "self._task.options.level", "0.9"),

@@ -13,7 +13,7 @@ SOURCES = {path: path.relative_to(ROOT).parts[0].removesuffix(".py") for path in
 
 LAYERS = [
     "core errors hashing terminal privacy prices parallel served_model",
-    "arguments atomic_files plain_tables plugin_loading settings yaml_document",
+    "arguments atomic_files plugin_loading settings yaml_document",
     "functions registry stats logs",
     "grading",
     "engines tabular",

@@ -12,7 +12,7 @@ import numpy as np
 
 from steinerscale import stats
 from steinerscale.stats.arrays import mean_present
-from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
+from steinerscale.stats.correctness import chain_success, first_breaks, one_error_rate
 
 LENGTHS = {2: 283, 3: 310, 4: 244, 5: 122, 6: 48, 7: 21, 8: 9}
 """Those of gsm8k_steps."""

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from steinerscale.grading import grade, grade_answer
-from steinerscale.grading.extract.prose import closing_brace
+from steinerscale.grading.prose import closing_brace
 
 REFERENCES = {"choice": "A", "text": "x"}
 

@@ -27,12 +27,11 @@ from steinerscale.grading import (
 )
 from steinerscale.grading.judge_pick import read_pick
 from steinerscale.grading.visible import visible_text
-from steinerscale.logs.current_cells import EVERY_STATE
 from steinerscale.logs.reading import Group, Log
+from steinerscale.logs.reruns.results import EVERY_STATE
 from steinerscale.logs.runs import Regrading, time_after
 from steinerscale.logs.schema import COMMENT, EXTRACTED, FORMAT, GRADES, STOPPED_EARLY
-from steinerscale.logs.storage.files import group_folder, write_table
-from steinerscale.logs.storage.writing import new_file_name
+from steinerscale.logs.store import group_folder, new_file_name, write_table
 from steinerscale.protocols.quoting import listed_agents
 from steinerscale.terminal import note
 

@@ -16,7 +16,7 @@ from views import shown_tables
 import steinerscale
 from steinerscale.core import Step
 from steinerscale.reporting.contents import Contents
-from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
+from steinerscale.stats.correctness import chain_success, first_breaks, one_error_rate
 
 
 def chains(folder, lengths):

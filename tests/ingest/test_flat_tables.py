@@ -16,7 +16,7 @@ from steinerscale.core import Item
 from steinerscale.ingest import import_file
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 from steinerscale.tabular import spool
 
 PLAIN = """item,reference,response

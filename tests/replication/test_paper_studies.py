@@ -8,7 +8,7 @@ from support import ROOT
 import steinerscale
 from steinerscale.logs.catalog import Catalog
 from steinerscale.running.job import run_study
-from steinerscale.running.prepare.context_fit import ContextNeeds
+from steinerscale.running.prepare.checks import ContextNeeds
 from steinerscale.running.prepare.grid import build_grid
 from steinerscale.study import load_study
 

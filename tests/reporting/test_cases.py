@@ -12,7 +12,7 @@ from steinerscale.analysis.transcripts.cases import Wanted, find_cases
 from steinerscale.analysis.transcripts.reading import read_transcripts
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
-from steinerscale.logs.storage.store import Store
+from steinerscale.logs.store import Store
 
 NAN = np.nan
 RULES = ("wrong_then_right", "outvoted", "pulled_to_majority", "unparsed")

@@ -5,7 +5,7 @@ from support import ROOT
 from views import charts, shown_tables
 
 import steinerscale
-from steinerscale.analysis.scopes import figure
+from steinerscale.analysis.scopes import find_estimate
 from steinerscale.reporting.charts import Series
 from steinerscale.reporting.contents import Contents
 
@@ -31,7 +31,8 @@ def test_the_shipped_study_gives_all_five_types(tmp_path, shared):
     for (name, (table, keys, *metrics)), panel, row in zip(expected.items(), chart.panels, shown, strict=True):
         sources = [{}, {"source": "observed"} if table == "chain" else {}]
         values = [
-            100 * figure(tables[table], metric=m, **keys, **s).value for m, s in zip(metrics, sources, strict=True)
+            100 * find_estimate(tables[table], metric=m, **keys, **s).value
+            for m, s in zip(metrics, sources, strict=True)
         ]
         assert panel.title.startswith(name) and row["Type"] == name
         assert [mark.y[-1] for mark in panel.marks if isinstance(mark, Series)] == pytest.approx(values)

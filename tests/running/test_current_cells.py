@@ -14,7 +14,7 @@ from steinerscale.analysis.comparison import compare
 from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.cli import app
 from steinerscale.core import KINDS
-from steinerscale.grading.kinds.base import ANSWER_KINDS
+from steinerscale.grading.kinds import ANSWER_KINDS
 from steinerscale.logs.reading import Log
 from steinerscale.logs.runs import read_runs
 from steinerscale.protocols import prompt_templates as prompts

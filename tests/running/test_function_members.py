@@ -8,7 +8,7 @@ from studies import run, write_study, write_task
 
 import steinerscale
 from steinerscale.errors import SteinerscaleError
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 from steinerscale.running.job import run_study
 from steinerscale.study import load_study
 

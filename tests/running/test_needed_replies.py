@@ -11,7 +11,7 @@ from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.engines.simulated import SimulatedEngine
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 
 LONG = {"engine": simulated(reply_tokens=150, unparsed=0.15), "tasks": [{"name": "sample_arithmetic", "limit": 4}]}
 SAME = ["turn", "agent", "seed", "answer", "correct", "answer_tokens", "prompt_hash", "seen", "picked"]

@@ -10,7 +10,7 @@ from steinerscale import SteinerscaleError, analyze, api, read_logs
 from steinerscale.ingest import import_file
 from steinerscale.logs.hiding import hide_cells
 from steinerscale.logs.reading import Log
-from steinerscale.reporting.text.cautions import cautions
+from steinerscale.reporting.cautions import cautions
 from steinerscale.running.blocks import Shard
 from steinerscale.running.job import run_queued, run_study
 from steinerscale.running.prepare.grid import build_grid

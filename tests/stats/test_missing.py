@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from steinerscale import stats
-from steinerscale.stats.decomposition import outlier_variance
+from steinerscale.stats.averaging import outlier_variance
 from steinerscale.stats.missing import accuracy_link_p, worst_and_best_tallies
 
 RIGHT = (0, 1)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steinerscale.stats import mix_choice
+from steinerscale.stats.choosing import choose_mix
 from steinerscale.stats.weighted_voting import best_of_n, running_mean, running_vote, stop_early
 
 answer_lists = st.lists(st.integers(-1, 3), min_size=1, max_size=8)
@@ -84,7 +84,7 @@ def test_the_search_finds_the_best_team_that_trying_all_finds(models):
     rng = np.random.default_rng(models)
     score = mean_error(rng.normal(0, 1, (models, 200)) * rng.uniform(0.7, 2, (models, 1)) + rng.normal(0, 1, 200))
     best = max(itertools.combinations_with_replacement(range(models), 5), key=lambda mix: score(mix).mean())
-    choice = mix_choice.choose_mix(score, models, 5, rng)
+    choice = choose_mix(score, models, 5, rng)
     assert choice.mix == best
     assert np.allclose(choice.single_scores, [score((model,)) for model in range(models)])
     assert choice.mix_scores.mean() > np.mean(choice.single_scores, axis=1).max()
@@ -95,7 +95,7 @@ def test_a_choice_among_equal_teams_gains_nothing_on_held_out_items():
     for seed in range(40):
         rng = np.random.default_rng(seed)
         luck = {mix: rng.random(60) for mix in itertools.combinations_with_replacement(range(5), 3)}
-        choice = mix_choice.choose_mix(luck.__getitem__, 5, 3, rng)
+        choice = choose_mix(luck.__getitem__, 5, 3, rng)
         gains.append((choice.mix_scores - choice.single_scores[0]).mean())
         flattering.append(luck[choice.mix].mean() - np.mean(choice.single_scores, axis=1).max())
     assert abs(np.mean(gains)) < 0.02 < np.mean(flattering)

@@ -14,7 +14,6 @@ import numpy as np
 
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
-from steinerscale.analysis.cell.grading_checks import NO_VOTE as NO_VOTE  # SHIM
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.costs import FREE_VERIFIER
 from steinerscale.analysis.task_ways import (

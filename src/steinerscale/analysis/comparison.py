@@ -18,8 +18,8 @@ from steinerscale.analysis.results import ESTIMATE, Table, item_set
 from steinerscale.analysis.unfinished import UnfinishedCells, mark
 from steinerscale.analysis.ways import Way, common_unit, cost_notes, join_notes, pair, side_by_side, team_difference
 from steinerscale.errors import SteinerscaleError, suggest
-from steinerscale.logs.current_cells import reported
 from steinerscale.logs.reading import Log
+from steinerscale.logs.reruns.results import reported
 from steinerscale.plugin_loading import PluginNames, load_plugins
 from steinerscale.stats.arrays import ratio
 

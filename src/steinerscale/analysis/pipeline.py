@@ -25,8 +25,8 @@ from steinerscale.analysis.transcripts.cases import Breakdown, breakdowns
 from steinerscale.analysis.unfinished import MARK, UNFINISHED, UnfinishedCells, mark
 from steinerscale.errors import PluginError, SteinerscaleError
 from steinerscale.grading import GRADER_VERSION
-from steinerscale.logs.current_cells import reported
 from steinerscale.logs.reading import Group, Log
+from steinerscale.logs.reruns.results import reported
 from steinerscale.parallel import Forks
 from steinerscale.plugin_loading import PluginNames, load_plugins
 from steinerscale.settings import Setting

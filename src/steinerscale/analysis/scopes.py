@@ -215,7 +215,3 @@ def _covering(cells: pd.DataFrame, asked: str | None) -> Iterator[tuple[str, pd.
         if not seen.issuperset(rows["team"]):
             seen.update(rows["team"])
             yield label, rows
-
-
-figure = find_estimate  # SHIM
-furthest = largest_team_rows  # SHIM

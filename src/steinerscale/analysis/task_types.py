@@ -18,8 +18,8 @@ from steinerscale.hashing import text_hash
 from steinerscale.registry import TASK_TYPES
 from steinerscale.stats import Estimate, Statistic
 from steinerscale.stats.arrays import Bools, Floats, Ints, ratio
-from steinerscale.stats.coverage import cost_of_repeats, pooled_coverage, unmatched_share
-from steinerscale.stats.decomposition import outlier_variance
+from steinerscale.stats.averaging import outlier_variance
+from steinerscale.stats.correctness import cost_of_repeats, pooled_coverage, unmatched_share
 
 Ideals = dict[int, dict[str, Statistic | Estimate]]
 

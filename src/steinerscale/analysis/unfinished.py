@@ -15,7 +15,7 @@ from steinerscale.analysis.number_format import counted
 from steinerscale.analysis.results import CELL, Table, Tables
 from steinerscale.logs.planned import count_work, is_abandoned
 from steinerscale.logs.reading import Group, Log
-from steinerscale.logs.storage.store import GroupKey
+from steinerscale.logs.store import GroupKey
 
 _COUNTS = ("items_planned", "items_begun", "items_complete", "replies_planned", "replies_done", "scores_missing")
 UNFINISHED = Table("unfinished", CELL, "a study that lacks some of its replies or scores", _COUNTS)

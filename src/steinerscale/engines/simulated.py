@@ -30,7 +30,7 @@ from steinerscale.engines.base import (
 from steinerscale.engines.options import parse_options
 from steinerscale.engines.tokens import EarlyStop, TextWatcher
 from steinerscale.grading import kind_named
-from steinerscale.grading.kinds.base import ANSWER_KINDS
+from steinerscale.grading.kinds import ANSWER_KINDS
 
 Share = Annotated[float, Field(ge=0, le=1)]
 _NORMAL = NormalDist()

@@ -29,7 +29,8 @@ def _runs_of(log: Log) -> list[Run]:
     for job in log.catalog.runs:
         own = [run for run in reversed(runs) if run[0].study_id == job.study_id]
         # A queued job may start after its study has been submitted again.
-        if run := next((run for run in (own if job.queued else own[:1]) if _belongs_to(run, job)), None):
+        candidates = own if job.queued else own[:1]
+        if run := next((run for run in candidates if _belongs_to(run, job)), None):
             run.append(job)
         else:
             runs.append([job])

@@ -291,7 +291,8 @@ class Log:
         """
         task, team_id = key
         logged = self._items(task, items)
-        wanted = {id: logged[id].item for id in (logged if items is None else items)}
+        item_ids = logged if items is None else items
+        wanted = {id: logged[id].item for id in item_ids}
         history = self.stored(team_id, [*columns, *_CELL_IDS, *PLACE_COLUMNS, "turn", "agent"], wanted)
         table = history.table
         # The rows of a turn differ only in their agent, so each turn is looked at once.

@@ -122,8 +122,6 @@ class Turn:
         assert self.protocol
         return self.protocol.quote_limit(reader, self.team.answers_first(self.condition))
 
-    quote_budget = quote_limit  # SHIM
-
     def reader_of(self, agent: int) -> str:
         """How a speaker's reply is read."""
         if not self.plan.answers:

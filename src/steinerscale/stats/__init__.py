@@ -6,7 +6,16 @@ Most return a value per item. `mean` or `share` makes a `Statistic` of those, st
 
 from steinerscale.arguments import check_on_failure
 from steinerscale.stats.arrays import ABSTAINS, item_means
-from steinerscale.stats.averaging import dispersion, error_scores, geometric_mean, median_and_trimmed, within_order
+from steinerscale.stats.averaging import (
+    Decomposition,
+    bias_correlation,
+    decompose,
+    dispersion,
+    error_scores,
+    geometric_mean,
+    median_and_trimmed,
+    within_order,
+)
 from steinerscale.stats.bootstrap import Bootstrap
 from steinerscale.stats.choosing import best_option, crossfit_best, smallest_margin, sufficient_size
 from steinerscale.stats.correctness import (
@@ -19,7 +28,6 @@ from steinerscale.stats.correctness import (
     paper_bound,
     pass_at,
 )
-from steinerscale.stats.decomposition import Decomposition, bias_correlation, decompose
 from steinerscale.stats.exact_voting import exact_plurality
 from steinerscale.stats.intervals import Estimate, estimate, wilson
 from steinerscale.stats.significance import holm, sign_flip_p

@@ -1,4 +1,8 @@
-"""Whether some or all members of a team are right, and how far members' successes go together."""
+"""The chance that some or all members are right, and how far their successes go together.
+
+The same chances give a list's coverage, where each answer needs some member, and a chain's success, which needs every
+step. Arrays of chains are (chains, steps), padded with NaN past a chain's end.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -82,3 +86,62 @@ def effective_size(icc: Floats, n: int) -> Floats:
     pass@N or the vote, which can far exceed what that many reach.
     """
     return n / (1 + (n - 1) * np.maximum(icc, 0))
+
+
+def pooled_coverage(shares: Floats, givers: ArrayLike, replies: Ints, max_n: int) -> Floats:
+    """Σ w · (1 - C(n - h, N) / C(n, N)): each item's mean coverage over all subsets of N of its n `replies`.
+
+    `shares` (w) and `givers` (h, the replies that give each answer) are (items, answers). The result is
+    (items, max_n), with N in column N - 1, and NaN where N > n.
+    """
+    counts = np.asarray(givers)
+    return np.asarray(sum(shares[:, [j]] * pass_at(counts[:, j], replies, max_n) for j in range(shares.shape[1])))
+
+
+def cost_of_repeats(shares: Floats, givers: Ints) -> Floats:
+    """What a team would add if each repeat of a scoring answer were the best answer that it lacks.
+
+    Answers lie along the last axis, from the most points to the fewest. `givers` counts the members who gave each.
+    """
+    lacking = givers == 0
+    repeats = givers.sum(axis=-1) - (~lacking).sum(axis=-1)
+    return np.asarray((shares * (lacking & (lacking.cumsum(axis=-1) <= repeats[..., None]))).sum(axis=-1))
+
+
+def unmatched_share(givers: Ints, unmatched: Floats) -> Floats:
+    """The share of a team's distinct answers that score nothing, or NaN if it gave none.
+
+    The last axis of `unmatched` holds a positive code for each such answer of any member, and zeros as padding.
+    """
+    distinct = (np.diff(np.sort(unmatched, axis=-1), axis=-1, prepend=0) > 0).sum(axis=-1)
+    return ratio(distinct, distinct + (givers > 0).sum(axis=-1))
+
+
+def chain_success(right: Floats) -> Floats:
+    """The chance that every step is right, from independent steps' own chances. NaN for a chain with no steps."""
+    return np.where(np.isnan(right[:, 0]), np.nan, np.nanprod(right, axis=1))
+
+
+def first_breaks(right: Floats) -> tuple[Floats, Floats]:
+    """For each step, the chance that a chain reaches it unbroken, and that it first breaks there. 0 past its end."""
+    unbroken = np.cumprod(np.nan_to_num(right, nan=1.0), axis=1)
+    reached = np.column_stack([np.ones(len(right)), unbroken[:, :-1]])
+    return reached * ~np.isnan(right), reached - unbroken
+
+
+def one_error_rate(accuracy: Floats, n: int, steps: int | None = None) -> Statistic:
+    """The share of chains that votes of `n` would solve if every step had the mean `accuracy` of all steps.
+
+    The chains are as long as these, or all of so many `steps`. The right answer stands against a single wrong one.
+    """
+    lengths: Ints = (~np.isnan(accuracy)).sum(axis=1)
+    solved_at = lengths if steps is None else np.full(len(lengths), steps)
+    distinct = np.unique(solved_at[solved_at > 0])
+
+    def solved(right: Floats, asked: Floats, *shares: Floats) -> Floats:
+        vote = ideal_majority(right / asked, n)
+        return sum((share * vote**length for share, length in zip(shares, distinct, strict=True)), np.zeros_like(vote))
+
+    total = np.where(lengths > 0, np.nansum(accuracy, axis=1), np.nan)
+    columns = total, lengths.astype(float), *((solved_at == length).astype(float) for length in distinct)
+    return Statistic(columns, solved, "fraction", limits=(0, 1))

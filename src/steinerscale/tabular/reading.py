@@ -1,4 +1,4 @@
-"""From a CSV, TSV, Excel, JSON, JSON Lines or Parquet file, or a DataFrame, to a `InputTable`."""
+"""From a CSV, TSV, Excel, JSON, JSON Lines or Parquet file, or a DataFrame, to an `InputTable`."""
 
 import csv
 import io

@@ -69,7 +69,7 @@ class Task:
     likely_parts: Mapping[str, str] = field(default_factory=dict)
     """The unused columns that look like a part of the question, each with the reason. A template may yet read them."""
 
-    # `running/prepare/matching.py` fills in the rest, for one study and one log.
+    # `running/prepare/grid.py` fills in the rest, for one study and one log.
     limit: int | None = None
     digest: str | None = None
     """The fingerprint of all of `unfiltered`, and of the filters."""

@@ -11,8 +11,8 @@ from studies import run, write_study
 from support import cli, require
 
 from steinerscale import engines, read_logs
+from steinerscale.engines import device_groups
 from steinerscale.engines.base import ENGINES
-from steinerscale.engines.devices import device_groups
 from steinerscale.engines.simulated import SimulatedEngine
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.catalog import Catalog

@@ -11,9 +11,9 @@ from running.cluster.jobs import assert_same_rows, count_rows, generation_files,
 from studies import run, simulated, write_study
 
 from steinerscale import read_logs
-from steinerscale.logs.identity import turn_digest
 from steinerscale.logs.reading import Log
-from steinerscale.logs.storage.merging import MIN_FILES_TO_MERGE
+from steinerscale.logs.schema import turn_digest
+from steinerscale.logs.writing import MIN_FILES_TO_MERGE
 
 EVERYTHING = {
     "tasks": [{"name": "sample_arithmetic", "limit": 21}, {"name": "sample_fermi", "limit": 4}],

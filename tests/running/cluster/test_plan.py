@@ -9,8 +9,8 @@ from studies import run, simulated, write_study
 from support import ROOT, steinerscale
 
 from steinerscale import read_logs
-from steinerscale.engines.local.prefixes import common_length
 from steinerscale.engines.simulated import SimulatedEngine
+from steinerscale.engines.tokens import common_length
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.runs import read_runs
 from steinerscale.running.plan.absent_benchmarks import SUBJECT_SIZES, known_size

@@ -18,7 +18,7 @@ from steinerscale.core import KINDS_GRADED_LATER, OPENING, Role, ScorerRole, Tur
 from steinerscale.logs.reading import Group, Log
 from steinerscale.logs.schema import EXTRACTED, STOPPED_EARLY
 from steinerscale.logs.scores import Scored
-from steinerscale.logs.storage.store import REPLY_KEY
+from steinerscale.logs.store import REPLY_KEY
 from steinerscale.registry import TASK_TYPES
 from steinerscale.settings import Setting
 from steinerscale.stats import ABSTAINS
@@ -312,7 +312,7 @@ def _holds_reference(log: Log, group: Group, frame: pd.DataFrame, task: Analyzed
 def _kept_side(frame: pd.DataFrame, task: AnalyzedTask, grader: int) -> Ints:
     """An assigned answer is logged as a member wrote it. It is read here, so that `1,000` keeps the side of `1000`."""
     from steinerscale.grading import GRADER_VERSION, grade_answer
-    from steinerscale.grading.kinds.base import ANSWER_KINDS
+    from steinerscale.grading.kinds import ANSWER_KINDS
 
     kept, answers = np.full(len(frame), -1, np.int8), frame["answer"].array
     given = set(frame[["item_id", "answer"]].drop_duplicates().itertuples(index=False, name=None))

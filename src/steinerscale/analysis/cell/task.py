@@ -253,7 +253,3 @@ def known_labels(what: str, asked: Iterable[str] | None, known: set[str]) -> set
 def setting_labels(log: Log, kind: str) -> set[str]:
     """The labels of the log's conditions, or of its protocols."""
     return {setting.label for setting in log.settings.values() if setting.type == kind}
-
-
-Task = AnalyzedTask  # SHIM
-as_labels = as_list  # SHIM

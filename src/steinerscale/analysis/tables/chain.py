@@ -17,7 +17,7 @@ from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder
 from steinerscale.analysis.ways import enough_left, team_difference
 from steinerscale.stats.arrays import Bools, Floats, Ints
-from steinerscale.stats.chains import chain_success, first_breaks, one_error_rate
+from steinerscale.stats.correctness import chain_success, first_breaks, one_error_rate
 
 _NEEDS = "`protocol: relay` on a task whose items have steps"
 CHAIN = Table("chain", (*CELL, "protocol", "source", "n", "steps"), _NEEDS, averaged=True, curve="n")

@@ -234,6 +234,3 @@ def _advice(curve: Curve, task: AnalyzedTask, request: ForecastRequest, tokens: 
     if settled:
         advice |= {"enough_n": sure, "enough_value": curve.points[sure - 1].value, "enough_tokens": sure * tokens}
     return advice
-
-
-Question = ForecastRequest  # SHIM

@@ -15,7 +15,7 @@ from steinerscale.analysis.table_builder import Metrics, TableBuilder
 from steinerscale.analysis.task_ways import FEWEST_ITEMS
 from steinerscale.analysis.ways import Way, join_notes, team_difference
 from steinerscale.stats.arrays import Bools, Floats
-from steinerscale.stats.mix_choice import Mix, allow_for_choosing, choose_mix, mean_vote, seats
+from steinerscale.stats.choosing import Mix, allow_for_choosing, choose_mix, mean_vote, seats
 
 _KEYS = (*CELL, "protocol", "round", "n", "target", "against", "member")
 MIXES = Table("mixes", _KEYS, "a complete mixed team")

@@ -77,7 +77,8 @@ class ScalingAnalysis(Analysis):
                         rows.add_part(CATEGORY_SCALING, CATEGORY_GAINS, keep, names, column=column, category=category)
         if not cell.vote_fault:
             _add_bounds_on_the_gain(cell, builder)
-        for n, ends, note in _bounds_from_pools(cell, cell.pool) if cell.pool else _bounds_from_teams(cell):
+        bounds = _bounds_from_pools(cell, cell.pool) if cell.pool else _bounds_from_teams(cell)
+        for n, ends, note in bounds:
             for end, bound in enumerate(("lower", "upper")):
                 metrics = {name: stats.share(ends[name][end]) for name in ("pass", task.score)}
                 builder.add(SCALING_BOUNDS, cell, metrics, note, n=n, bound=bound)

@@ -10,8 +10,7 @@ import numpy as np
 from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell
 from steinerscale.analysis.cell.members import as_point
-from steinerscale.analysis.cell.pool import LARGE_POOL as LARGE_POOL  # SHIM
-from steinerscale.analysis.cell.pool import Pool, subset_means
+from steinerscale.analysis.cell.pool import LARGE_POOL, Pool, subset_means
 from steinerscale.analysis.cell.replies import FIRST
 from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.results import CELL, Column, Table

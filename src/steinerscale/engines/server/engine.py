@@ -10,7 +10,6 @@ from steinerscale.engines.base import Failure, FirstFailures, ModelSource, Reply
 from steinerscale.engines.local.chat import END_THINK, THINK, ChatTokenizer
 from steinerscale.engines.local.hub import describe_error
 from steinerscale.engines.server import Endpoint, providers
-from steinerscale.engines.server import listed_root as listed_root  # SHIM
 from steinerscale.engines.server.client import Client, ask_for_listing, fetch_listing, open_session
 from steinerscale.engines.server.completions import (
     NEUTRAL_FIELDS,

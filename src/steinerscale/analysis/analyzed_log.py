@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.analysis.pipeline import AnalyzedLog as AnalyzedLog

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.engines import device_groups as device_groups

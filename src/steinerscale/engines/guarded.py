@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.engines.user_code import SequentialEngine as SequentialEngine

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.engines.local import LocalBackend as LocalBackend

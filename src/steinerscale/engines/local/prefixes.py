@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.engines.tokens import common_length as common_length

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.grading.prose import closing_brace as closing_brace

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.grading import NO_REFERENCE as NO_REFERENCE

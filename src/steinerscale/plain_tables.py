@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.terminal import aligned as aligned

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.reporting.cautions import cautions as cautions

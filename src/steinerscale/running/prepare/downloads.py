@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from steinerscale.running.prepare.grid import fetch as fetch
