@@ -496,6 +496,7 @@ def test_an_import_never_changes_the_logs_items(put, log, content, kind):
         ("item,reference,answer,round\n1,4,4,1\n1,4,4,2\n", "line 3: later rounds need an `agent`"),
         ("item,reference,answer,round,agent\n1,4,4,1,0\n1,4,4,3,0\n", "line 3: .* no round 2"),
         ("item,reference,answer,agent\n1,4,4,0\n1,4,5,0\n", "line 3: the same agent has another reply.*line 2"),
+        ("item,reference,answer,agent,reasoning_tokens\n1,4,4,0,5\n1,4,4,0,9\n", "line 3: the same agent has"),
         ("item,reference,answer,agent,team,model\n1,4,4,0,t,a\n1,4,4,0,t,b\n", "agents across its models"),
         ("item,reference,answer,agent,protocol\n1,4,4,0,debate\n1,4,5,0,self\n", "All protocols share round 1"),
         ("item,reference,answer,team_size\n1,4,4,1\n1,4,5,1\n", "2 agents in a team whose `team_size` is 1"),

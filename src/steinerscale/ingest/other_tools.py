@@ -257,12 +257,7 @@ def _question(prompt: Any) -> str:
 def _read_debate(path: Path, kind: Kind, spool: Spool) -> InputTable:
     """`{question: [each agent's chat, answer]}`, as Du et al. (2023) write it. An agent's replies are its rounds."""
     table = InputTable(path)
-    with open_text(path) as file:
-        documents = [document for _, document in json_values(file, table, spool.keep)]
-    if not all(isinstance(document, dict) for document in documents):
-        raise SteinerscaleError(f"{path} has something else after its debates.")
-    debates = (pair for document in documents for pair in document.items())
-    for number, (question, debate) in enumerate(debates, 1):
+    for number, (question, debate) in enumerate(_questions_and_debates(path, table, spool), 1):
         try:
             chats, reference, *_ = debate
             replies = [[_content(turn) for turn in chat if turn["role"] in ("assistant", "model")] for chat in chats]
@@ -286,6 +281,14 @@ def _read_debate(path: Path, kind: Kind, spool: Spool) -> InputTable:
                 )
     table.refuse_damaged()
     return table
+
+
+def _questions_and_debates(path: Path, table: InputTable, spool: Spool) -> Iterator[tuple[str, Any]]:
+    with open_text(path) as file:
+        for place, debates in json_values(file, table, spool.keep):
+            if not isinstance(debates, dict):
+                raise SteinerscaleError(f"{path}, {place}: expected an object with a debate under each question.")
+            yield from debates.items()
 
 
 def _content(message: dict[str, Any]) -> Any:

@@ -47,7 +47,7 @@ def arrange_teams(table: InputTable, replies: list[Reply]) -> list[Reply]:
             by_agent: dict[int, Reply] = {}
             for reply in turn:
                 first = by_agent.setdefault(reply.agent, reply)
-                if first is not reply and _content(first) != _content(reply):
+                if _content(first) != _content(reply) or first.reasoning_tokens != reply.reasoning_tokens:
                     raise _second_reply(table, first, reply)
             arranged += by_agent.values()
             short += len(by_agent) < team[0].team_size
