@@ -21,6 +21,7 @@ from steinerscale.running.scheduler import Scheduler
     [
         ("FINAL: 3\nReason: 2 + 2 = 4.\nFINAL: 4", "3", True),
         ("FINAL: 3. Reason: wait, 2 + 2 = 4. FINAL: 4", "3", True),
+        ("FINAL: 3. Wait, 4", "3", True),
         ("\n**FINAL: 3**\nSo the answer is $\\boxed{4}$.", "3", True),
         ("<think>FINAL: 5</think>\nFINAL: 3\nReason: no.\nFINAL: 4", "3", True),
         ("Agent 2:\nFINAL: 3\nReason: no.\nFINAL: 4", "3", True),

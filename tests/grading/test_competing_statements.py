@@ -75,6 +75,19 @@ NUMBERS = {
     "\\boxed{12}. Wait, let me check that. So each box has 4.": "12",
     "Answer: 9\nWith all four rows, \\boxed{36}": "36",
     "FINAL: 12\nAgent 2 made a mistake, so the answer is 14 for them.": "12",
+    # A correction without a marker of its own
+    "FINAL: 12. Wait, 14": "14",
+    "FINAL: 12\nNo, -14.": "-14",
+    "FINAL: 12 eggs, sorry, it's 14.": "14",
+    "\\boxed{12}. Actually, the answer is $14": "14",
+    "FINAL: 12. Wait, 14. Or was it?": None,
+    "FINAL: 12\nWait, 1 second.": None,
+    "FINAL: 12. Wait, 14.\nFINAL: 12": "12",
+    "FINAL: 12. Wait, 3 * 4 = 12": "12",
+    "FINAL: 12. Wait, one moment.": "12",
+    "FINAL: 12. There are 3 boxes. Actually, 4.": "12",
+    "FINAL: 12, no remainder": "12",
+    "FINAL: 3 (actually 2.67)": "3",
     # Two cases
     "FINAL: 5 (with 1 lid) or 7 (with 3 lids)": None,
     "FINAL: 5 parts (without the lid), or 6 parts (with it)": None,
@@ -226,3 +239,25 @@ def test_a_label_with_its_option_in_other_words(read, reply, answer):
 def test_a_box_stands_in_for_an_answer_that_was_cut_unless_it_was_retracted():
     assert grade("number", "So \\boxed{12}.\nFinal answer: 1", "12", truncated=True).correct
     assert grade("number", "So \\boxed{12}. Wait.\nFinal answer: 1", "12", truncated=True).answer is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "response", "expected"),
+    [
+        ("choice", "FINAL: B. Wait, D", "D"),
+        ("choice", "FINAL: B\nWait, no, D.", "D"),
+        ("choice", "The answer is **B**. Sorry, D", "D"),
+        ("choice", "FINAL: B. Wait, D because it floats.", None),
+        ("choice", "FINAL: B. Wait, D is wrong.", "B"),
+        ("choice", "FINAL: B. Wait, I should check.", "B"),
+        ("math", "FINAL: \\frac12. Wait, \\frac13", "1/3"),
+        ("math", "FINAL: 12. Wait, checking", "12"),
+        ("text", "FINAL: Paris\nWait, checking", "paris"),
+    ],
+)
+def test_a_correction_replaces_the_answer_before_it(read, kind, response, expected):
+    assert read(kind, response) == expected
+
+
+def test_a_correction_that_was_cut_off_leaves_no_answer(read):
+    assert read("number", "FINAL: 12. Wait, 1", truncated=True) is None

@@ -41,6 +41,7 @@ def test_answer_line(read, line, expected):
         ("3 metric tons", "kg", 3000),
         ("3 mt", "kg", 3000),
         ("3 Mt", "kg", 3e9),
+        ("3600s", "min", 60),
         ("2 wks", "days", 14),
         ("12 mo", "years", 1),
         ("1 tbsp", "tsp", 3),

@@ -9,7 +9,14 @@ from collections.abc import Iterable
 
 from steinerscale.grading.attribution import PEER_HEADING, Voice, voice
 from steinerscale.grading.conclusions import concluding_answer, unmarked_answer
-from steinerscale.grading.markers import RETRACTION, first_marker, is_marked_line, marked_answer, one_word_answer
+from steinerscale.grading.markers import (
+    CORRECTION,
+    RETRACTION,
+    first_marker,
+    is_marked_line,
+    marked_answer,
+    one_word_answer,
+)
 from steinerscale.grading.prose import LANGUAGES, blanked
 from steinerscale.grading.result import CONCLUSION, CUT_OFF, NO_MARKER, NO_VALUE, NOTHING_AFTER, Found, Passage, Span
 from steinerscale.grading.visible import visible_text
@@ -113,9 +120,10 @@ def _as_asked(passage: Passage, final: int) -> Found | None:
     text, end = passage.text, final + len("FINAL:")
     opens = final == 0 and not ("F" in text[1:] or "\\" in text or "nswer" in text)
     closes = final > 80 and text[final - 1] == "\n" and text.find("\n", final) < 0
-    if opens or (closes and voice(text, final, end) is Voice.OWN):
-        return one_word_answer(passage, final, end, opens)
-    return None
+    if not opens and not (closes and voice(text, final, end) is Voice.OWN):
+        return None
+    word = one_word_answer(passage, final, end, opens)
+    return word if word and not CORRECTION.match(text, word.span[1]) else None
 
 
 def _before_new_question(passage: Passage) -> Found | str | None:

@@ -17,7 +17,7 @@ from steinerscale.grading.attribution import signature_length
 from steinerscale.grading.find import Transcript, copied_spans, find_answer
 from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Judge, Rubric, kind_named
 from steinerscale.grading.kinds.number import estimate_key, number_key
-from steinerscale.grading.markers import last_box, marked_answer, one_word_answer, opening_answer
+from steinerscale.grading.markers import corrected, last_box, marked_answer, one_word_answer, opening_answer
 from steinerscale.grading.patterns import PATTERNS_VERSION
 from steinerscale.grading.result import (
     BARE,
@@ -160,12 +160,14 @@ def _answer_on_first_line(line: str, kind: AnswerKind, read: AnswerReader) -> Fo
 
 
 def _changes_mind(reply: Passage, opening: Found, shown: Transcript | None) -> bool:
-    """Whether a reply ends on a marked answer of its own that differs from the opening one."""
+    """Whether a reply ends on an answer of its own, marked or a correction, that differs from the opening one."""
     after = opening.span[1]
     start, end = visible_span(reply.text[after:])
     rest = reply.part(after + start, after + end)
     last = marked_answer(rest)
-    if isinstance(last, str) or last.key == opening.key:
+    if isinstance(last, str):
+        return isinstance(corrected(opening, reply), Found)
+    if last.key == opening.key:
         return False
     return not any(start <= last.span[0] < end for start, end in copied_spans(rest.text, shown))
 

@@ -77,6 +77,14 @@ RETRACTION = re.compile(
     r"|wait|actually|mistake|on (?:second thoughts?|reflection))\b",
     re.IGNORECASE,
 )
+# What leads from an answer straight to its replacement: "B. Wait, D", "12 eggs, sorry, it's 14". It is narrow, since
+# "12, no remainder" and "3 (actually 2.67)" take nothing back.
+CORRECTION = re.compile(
+    r"(?:[ )*$}]*+[A-Za-z]++){0,3}?[\s)*$}.,;!…—-]{1,9}+"
+    r"(?:(?:(?i:(?:(?:no|but) )?wait(?=[,.:!…—]| no| -)|no(?=[,!])|sorry|oops|correction|scratch that|my mistake"
+    r"|I meant?|make that|(?<=, )actually(?=,))|Actually)\b(?:[\s,.:!…—]|- )*+){1,4}+"
+    r"(?i:(?:it|that|the (?:correct )?answer)(?:['’]s| is| should be) )?"
+)
 _CONCLUDES = re.compile(r"\b(?:final|correct|right|revised|updated|so|therefore|thus|hence)\b", re.IGNORECASE)
 _APPROXIMATE = re.compile(r"approx|about|around|roughly|[≈~]")
 _GREETING = (
@@ -143,7 +151,7 @@ def marked_answer(passage: Passage) -> Found | str:
             # An earlier answer stands in for one that was cut, unless that one had begun to differ from it.
             if begun not in text[found.span[0] : found.span[1] + len(begun)]:
                 return CUT_OFF
-            return _overruled(marker, found, passage) or found
+            return _overruled(marker, found, passage) or corrected(found, passage) or found
         if found not in (NO_VALUE, NO_MARKER, NOTHING_AFTER, CUT_OFF):
             return found
         if marker.re is _FINAL and found == CUT_OFF and (value := _BEGUN.match(text, marker.end())):
@@ -263,6 +271,29 @@ def _overruled(marker: Marker, found: Found, passage: Passage) -> Found | str | 
     in_other_terms = passage.kind.in_formulas and (_APPROXIMATE.search(line) or re.fullmatch("[a-z ]{4,}", other.key))
     restated = other.key == found.key or (not retracted and (repeated or in_other_terms))
     return None if restated else other
+
+
+def corrected(found: Found, passage: Passage) -> Found | str | None:
+    """What replaces an answer that is corrected at once, as in "B. Wait, D", or None if the answer stands.
+
+    The new value counts if the reply ends on it. If the reply goes on, either may be meant.
+    """
+    text, correction = passage.text, CORRECTION.match(passage.text, found.span[1])
+    if not correction or passage.kind.in_words:  # Any words would pass for an answer.
+        return None
+    start = correction.end()
+    end = start + statement_end(text[start : line_end(text, start)])
+    new = passage.read_at(start, end, Form.ALONE)
+    if isinstance(new, str) or new.key == found.key:
+        return None
+    if not passage.kind.has_choices and not re.search(r"[\d\\]", text[new.start : new.end]):
+        return None  # "Wait, one moment."
+    if passage.truncated and end == len(text):
+        return CUT_OFF
+    rest = text[end:] if passage.kind.has_choices else text[new.end :]  # An option's own text may follow its label.
+    if re.search(r"\w", rest):
+        return SEVERAL
+    return Found(new.key, (found.span[0], end), new.span, first=False)
 
 
 def _answer_under(marker: Marker, passage: Passage) -> Found | str:

@@ -49,7 +49,7 @@ class Grade(NamedTuple):
     value_span: Span | None = None
     """The answer without its marker."""
     changed_mind: bool = False
-    """With `answer_first`: whether the reply ends on a marked answer of its own that differs from the opening one."""
+    """With `answer_first`: whether the reply ends on an answer of its own that differs from the opening one."""
     found_by: str | None = None
     """`marker`, `json`, `bare` (the reply is only an answer) or `conclusion`. None if unparsed or already extracted."""
     credit: float | None = None

@@ -26,10 +26,10 @@ _ALTERNATIVE = re.compile(
 )
 _UNIT_WORD = re.compile(r"[ {}]*[A-Za-z%°]*")
 _EQUALS = re.compile(r"(?<![<>!])[=≈→]|\bequals\b")
-# What ends the clause of a leading number, as in "42 (6 trays of 7)".
+# What ends the clause of a leading number, as in "42 (6 trays of 7)". A bracket after an operator does not.
 _ASIDE = re.compile(
-    r"\((?![^()]*\) ?(?:[=(]|[^,;:(—]*\d))|[\[|—]|[,;:!](?=\s|$)|\s-\s(?![\d$(])"
-    r"|\b(?:as|which|where|given|if|when|not|but|i\.e)\b"
+    r"(?<![\d)] [-+*/×÷] )(?<![\d)][-+*/×÷])\((?![^()]*\) ?(?:[=(]|[^,;:(—]*\d))"
+    r"|[\[|—]|[,;:!](?=\s|$)|\s-\s(?![\d$(])|\b(?:as|which|where|given|if|when|not|but|i\.e)\b"
 )
 _OPERATOR = re.compile(r"[\d)%a-z] ?(?:[+*×÷]|/ ?(?=\d)|- ?(?=[\d$(])|\b(?:x|times|plus|minus)\b(?= ?[\d$]))")
 _OPERATOR_WORDS = r"times|plus|minus|(?:divided|multiplied) by|subtracted from|(?:more|less|fewer) than|(?:out )?of"
@@ -38,7 +38,8 @@ _EXPRESSION_CONTINUES = re.compile(
     r"[ {}]*(?:[+×÷^√π]|\*(?= ?[\w(])|\\(?:pi|sqrt|frac|overline)|(?:pi|sqrt)\b|!(?= ?[-+*/×])|[-/] ?[\d(\\]"
     r"|- [a-z]\b(?! [a-z])|(?:x|times|plus|minus|divided by) ?[\d(])|\(\d|_\{?\d|[xyn]\b|e[-+]?$|\.\.\.\d"
     rf"|(?: ?%| per ?cent)?[ {{}}]+(?:(?:{_OPERATOR_WORDS}|out of every)[ {{}}]+(?:\$?\d|{BELOW_100})"
-    r"|(?:in|per|over|by|point) (?!(?:19|20)\d\d\b)\d[\d,]*\W*$)|(?<=00)['’]?s(?: of\b|$)| orders? of magnitude"
+    r"|(?:in|per|over|by|point) (?!(?:19|20)\d\d\b)\d[\d,]*\W*$)| orders? of magnitude"
+    r"|(?<=00)['’]?s of\b|(?:(?<=\b100)|(?<=\b1000)|(?<=\b1,000))['’]?s$"  # But 3600s are seconds.
     rf"| (?:(?:squared|cubed)\b(?! [a-z])|factorial\b|to the \d+\w\w power|{FRACTION}(?:s\b|\W*$| of\b)|quarters? of\b)"
     rf"|(?: \w+)? (?:below zero|and (?:an?|{BELOW_100})[ -](?:{FRACTION}|quarter)s?\b(?!-))"
 )
