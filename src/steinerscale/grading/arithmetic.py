@@ -54,8 +54,8 @@ _BAD_FACTOR = "unreadable factor"
 _MAX_FACTORS = 100
 # In capitals the word may stand anywhere. Otherwise it opens its line and has a colon, unlike prose.
 _OPERATION = re.compile(
-    r"\b(?P<loud>MULTIPLY|DIVIDE)(?: BY| by)?[*_` ]{0,4}(?:[:：|]|(?=[\d$]))"
-    r"|^[\W\d_]{0,12}(?P<quiet>(?i:multiply|divide))(?: by)?[*_` ]{0,4}[:：]",
+    r"\b(?P<in_capitals>MULTIPLY|DIVIDE)(?: BY| by)?[*_` ]{0,4}(?:[:：|]|(?=[\d$]))"
+    r"|^[\W\d_]{0,12}(?P<opens_line>(?i:multiply|divide))(?: by)?[*_` ]{0,4}[:：]",
     re.MULTILINE,
 )
 _NEW_LIST = re.compile(
@@ -287,7 +287,7 @@ def multiply_factors(text: str, truncated: bool) -> Decimal:
         line = text[operation.end() : stop].lstrip("*_` ").partition("\n")[0]
         between = text[listed_until : operation.start()]
         listed_until = text.find(line, operation.end()) + len(line)
-        word = "loud" if operation["loud"] else "quiet"
+        word = "in_capitals" if operation["in_capitals"] else "opens_line"
         still_quoting = quoting and not re.search(r"\w", between)
         quoting = still_quoting or voice(text, operation.start(word), operation.end()) is not Voice.OWN
         if quoting or _ECHO.match(line):
@@ -299,7 +299,8 @@ def multiply_factors(text: str, truncated: bool) -> Decimal:
         raise Unreadable("no factors")
     product = Decimal(1)
     for divides, line in _without_repeats(entries):
-        product = (ROUNDED.divide if divides else ROUNDED.multiply)(product, _factor(line))
+        factor = _factor(line)
+        product = ROUNDED.divide(product, factor) if divides else ROUNDED.multiply(product, factor)
         if abs(product.adjusted()) > MAX_EXPONENT:
             raise Unreadable(TOO_LARGE)
     return product
@@ -326,11 +327,15 @@ def _factor(written: str) -> Decimal:
     found = with_multiple(found, line)
     value = as_decimal(found.value)
     end = found.end
-    while (operator := _ARITHMETIC.match(line, end)) and (operand := NUMERAL.match(line, operator.end())):
+    while sign := _ARITHMETIC.match(line, end):
+        operand = NUMERAL.match(line, sign.end())
+        if not operand:
+            break
         other = as_decimal(numeral(operand).value)
         if other <= 0 or abs(value.adjusted()) > MAX_EXPONENT:
             raise Unreadable(_BAD_FACTOR)
-        value, end = (ROUNDED.divide if operator["over"] else ROUNDED.multiply)(value, other), operand.end()
+        value = ROUNDED.divide(value, other) if sign["over"] else ROUNDED.multiply(value, other)
+        end = operand.end()
     if value <= 0:
         raise Unreadable(NOT_POSITIVE)
     return value.scaleb(-2, ROUNDED) if _PERCENT.match(line, end) else value

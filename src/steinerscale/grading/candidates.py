@@ -2,7 +2,7 @@
 
 import re
 
-from steinerscale.grading.kinds.answer_line import is_circumstance
+from steinerscale.grading.kinds.answer_line import circumstance_words
 from steinerscale.grading.kinds.numerals import BELOW_100
 from steinerscale.grading.prose import DISPLAY_MATH, FORMULA, NEGATION, blanked, in_brackets, line_end, skip
 from steinerscale.grading.result import AMBIGUOUS, NO_VALUE, SEVERAL, Form, Passage, Reading
@@ -149,7 +149,8 @@ def without_reviews(text: str) -> tuple[str, bool]:
         else:
             lists.setdefault(_style(entry), []).append(entry)
     weighed = [entry for listed in lists.values() for entry in _only_weighed(listed)]
-    return blanked(text, [(entry.start(), line_end(text, entry.start())) for entry in rejected + weighed]), not weighed
+    lines = [(entry.start(), line_end(text, entry.start())) for entry in rejected + weighed]
+    return blanked(text, lines), not weighed
 
 
 def _style(entry: Match) -> tuple[str, str]:
@@ -174,7 +175,9 @@ def _only_weighed(listed: list[Match]) -> list[Match]:
     affirmed = [entry for entry in undenied if _AFFIRMS.search(lines[entry])]
     in_bold = [entry for entry in listed if "**" in entry["style"]]
     picked = affirmed or in_bold
-    return [entry for entry in listed if picked != [entry] or entry not in undenied]
+    if len(picked) == 1 and picked[0] in undenied:
+        return [entry for entry in listed if entry is not picked[0]]
+    return listed
 
 
 def _entry(claim: Passage) -> Reading | str:
@@ -222,9 +225,10 @@ def _quantity(claim: Passage, start: int) -> Reading | str:
     value: Reading | str = NO_VALUE
     if signs and not in_brackets(text, signs[-1].end()):
         value = claim.read_at(signs[-1].end(), len(text), Form.LEADING)
-    value = (
-        value._replace(worked=True) if isinstance(value, Reading) else claim.read_at(start, len(text), Form.SENTENCE)
-    )
+    if isinstance(value, Reading):
+        value = value._replace(worked=True)
+    else:
+        value = claim.read_at(start, len(text), Form.SENTENCE)
     if bold and not (isinstance(value, Reading) and value.start < bold[0].end() and bold[0].start() < value.end):
         return claim.read_at(*bold[0].span(1), Form.SENTENCE)
     if isinstance(value, str):
@@ -238,7 +242,7 @@ def _quantity(claim: Passage, start: int) -> Reading | str:
 
 def _count_words(text: str, start: int) -> list[Match]:
     """The numbers in words that are no circumstance, as "for two days" is."""
-    return [word for word in _COUNT_WORD.finditer(text, start) if not is_circumstance(word)]
+    return [word for word in _COUNT_WORD.finditer(text, start) if not circumstance_words(word)]
 
 
 def _is_only_mentioned(text: str, start: int, value: Reading) -> bool:
@@ -255,8 +259,9 @@ def _formula_rows(text: str, start: int) -> list[list[Match]]:
     """A sentence's formulas, other than lone variables and circumstances. "$x = 2$ and $x = 3$" is one row."""
     rows: list[list[Match]] = []
     for formula in _ONE_FORMULA.finditer(text, start):
-        alike = rows and ("=" in rows[-1][-1][0]) == ("=" in formula[0])
-        if alike and _JOINT.fullmatch(text, rows[-1][-1].end(), formula.start()):
+        previous = rows[-1][-1] if rows else None
+        is_joined = previous and _JOINT.fullmatch(text, previous.end(), formula.start())
+        if previous and is_joined and ("=" in previous[0]) == ("=" in formula[0]):
             rows[-1].append(formula)
         elif not _VARIABLE.fullmatch(formula[0]):
             rows.append([formula])
@@ -271,7 +276,9 @@ def _formula(claim: Passage, start: int) -> Reading | str:
     """The last formula, or row of them, if a verb leads up to it, if it is an equation, or if it is the only one."""
     text = claim.text
     rows = _formula_rows(text, start)
-    last, end = (rows[-1][-1][0], rows[-1][-1].end()) if rows else ("", start)
+    last_row = rows[-1] if rows else []
+    last = last_row[-1].group() if last_row else ""
+    end = last_row[-1].end() if last_row else start
     if _has_plain_digits(text[end:]):
         if verbs := list(_VERB.finditer(text, end)):
             if _NUMBER_ALONE.fullmatch(last) and verbs[-1][0].lower().startswith("equal"):
@@ -281,7 +288,7 @@ def _formula(claim: Passage, start: int) -> Reading | str:
             return SEVERAL
     if not rows:
         return NO_VALUE
-    begin, is_list = rows[-1][0].start(), len(rows[-1]) > 1
+    begin, is_list = last_row[0].start(), len(last_row) > 1
     after_verb = any(not text[verb.end() : begin].strip() for verb in _VERB.finditer(text, start, begin))
     signs = list(_EQUALS.finditer(text, begin, end))
     if not after_verb and (is_list or _RELATION.search(text, begin, end)):

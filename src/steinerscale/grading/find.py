@@ -97,8 +97,9 @@ def _own_answer(passage: Passage) -> Found | str:
     """The answer to the question that was asked, in a text without copies."""
     text, final = passage.text, passage.text.find("FINAL:")
     is_own_final = final == 0 or (final > 0 and not _USER_TURN.search(text, 0, final))
-    if is_own_final and not passage.kind.multiline and (as_asked := _as_asked(passage, final)):
-        return as_asked
+    word = _word_after_final(passage, final) if is_own_final and not passage.kind.multiline else None
+    if word:
+        return word
     found = _marked_or_concluded(passage)
     if is_own_final and isinstance(found, Found) and found.span[0] == final:
         return found
@@ -115,7 +116,7 @@ def _own_answer(passage: Passage) -> Found | str:
     return NO_MARKER
 
 
-def _as_asked(passage: Passage, final: int) -> Found | None:
+def _word_after_final(passage: Passage, final: int) -> Found | None:
     """Only for speed: the one word after a `FINAL:` that opens the reply or closes a long one, if no marker follows."""
     text, end = passage.text, final + len("FINAL:")
     opens = final == 0 and not ("F" in text[1:] or "\\" in text or "nswer" in text)

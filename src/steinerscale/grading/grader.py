@@ -82,7 +82,8 @@ def grade(
     read, judge = _rubric(rules, reference, question, choices, unit)
     if reader not in rules.readers:
         raise _unsuitable_reader(reader, kind)
-    if answer_first and reader == "marked" and (settled := _settled_opening(response, rules, read)):
+    settled = _settled_opening(response, rules, read) if answer_first and reader == "marked" else None
+    if settled:
         return _graded(settled, 0, judge, _changes_mind(Passage(response, rules, read, truncated), settled, shown))
     offset, end = visible_span(response)
     text = response[offset:end]
@@ -98,9 +99,10 @@ def grade(
         except Unreadable as reason:
             return Grade(None, reason=str(reason))
         return Grade(key, **judge(key)._asdict(), found_by=MARKER)
-    if signed := signature_length(text):
-        offset, reply = offset + signed, reply.part(signed, len(text))
-    if answer_first and (opening := opening_answer(reply)):
+    if signature_end := signature_length(text):
+        offset, reply = offset + signature_end, reply.part(signature_end, len(text))
+    opening = opening_answer(reply) if answer_first else None
+    if opening:
         return _graded(opening, offset, judge, _changes_mind(reply, opening, shown))
     found = find_answer(reply, shown)
     if isinstance(found, Found) and found.found_by == BARE and rules.is_null(reply.text.strip()):
@@ -124,9 +126,9 @@ def grade_answer(
     if not text or (len(text) > MAX_ANSWER_LENGTH and not rules.whole_reply):
         return Grade(None, reason=TOO_LARGE if text else EMPTY)
     reading = DECLINED if rules.is_null(text) else read(text, Form.SENTENCE)
-    return (
-        Grade(None, reason=reading) if isinstance(reading, str) else Grade(reading.key, **judge(reading.key)._asdict())
-    )
+    if isinstance(reading, str):
+        return Grade(None, reason=reading)
+    return Grade(reading.key, **judge(reading.key)._asdict())
 
 
 def opening_settles(
@@ -151,7 +153,8 @@ def _settled_opening(response: str, kind: AnswerKind, read: AnswerReader) -> Fou
 @lru_cache(maxsize=1024)  # A team's first lines repeat, and each is read to grade it, count its tokens and quote it.
 def _answer_on_first_line(line: str, kind: AnswerKind, read: AnswerReader) -> Found | None:
     passage = Passage(line, kind, read)
-    if line.startswith("FINAL:") and (word := one_word_answer(passage, 0, len("FINAL:"))):
+    word = one_word_answer(passage, 0, len("FINAL:")) if line.startswith("FINAL:") else None
+    if word:
         return word
     start, end = visible_span(line)
     if line[:start].strip() or _RUNS_OVER.search(line, 0, MAX_ANSWER_LENGTH):
@@ -281,7 +284,8 @@ def _cached_rubric(
     answers = [final_answer(kind.name, answer.strip()) for answer in answers]
     if not all(answers):
         raise SteinerscaleError("The reference is empty.")
-    if (longest := max(map(len, answers))) > MAX_ANSWER_LENGTH and not kind.whole_reference:
+    longest = max(map(len, answers))
+    if longest > MAX_ANSWER_LENGTH and not kind.whole_reference:
         raise SteinerscaleError(
             f"The reference has {longest:,} characters, and an answer may have {MAX_ANSWER_LENGTH:,}. "
             "Give the answer alone, or put it in \\boxed{}."

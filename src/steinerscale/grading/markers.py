@@ -138,24 +138,25 @@ _ESCAPE = re.compile(r"""\\(?:u(?P<code>(?![dD][89a-fA-F])[0-9a-fA-F]{4})|(?P<ma
 def marked_answer(passage: Passage) -> Found | str:
     """The last answer under the marker of the highest rank, or the reason why there is none."""
     text = passage.text
-    if "{" in text and "FINAL:" not in text and (field := _json_answer(passage)):
+    field = _json_answer(passage) if "{" in text and "FINAL:" not in text else None
+    if field:
         return field
     reason = NO_MARKER
     withdrawn_until = 0
-    begun = ""
+    cut_value = ""  # The start of a `FINAL:` answer that the token limit cut.
     for marker in islice(_own_markers(passage), _MAX_READS):
         if marker.start() < withdrawn_until and marker.re is not _FINAL:
             continue
         found = _answer_under(marker, passage)
         if isinstance(found, Found):
             # An earlier answer stands in for one that was cut, unless that one had begun to differ from it.
-            if begun not in text[found.span[0] : found.span[1] + len(begun)]:
+            if cut_value not in text[found.span[0] : found.span[1] + len(cut_value)]:
                 return CUT_OFF
             return _overruled(marker, found, passage) or corrected(found, passage) or found
         if found not in (NO_VALUE, NO_MARKER, NOTHING_AFTER, CUT_OFF):
             return found
         if marker.re is _FINAL and found == CUT_OFF and (value := _BEGUN.match(text, marker.end())):
-            begun = value[1]
+            cut_value = value[1]
         if marker.re is _FINAL and found == NO_VALUE:
             # Words stand where the answer should. What came before them was not the final answer.
             withdrawn_until = max(withdrawn_until, marker.start())
@@ -330,8 +331,11 @@ def _answer_on_line(marker: Marker, passage: Passage) -> Found | str:
     display = prose.DISPLAY_MATH.match(text, start, start + MAX_ANSWER_LENGTH)
     end = line_end(text, display.end() if display else start)
     tag = _CLOSING_TAG.search(text, start, skip(_GAP, text, end) + 30)
-    end = min([end, *(stop.start() for stop in (tag, _FINAL.search(text, start, end)) if stop)])
-    line, rest = text[start:end][:MAX_ANSWER_LENGTH], "" if tag else text[end:].strip()
+    next_final = _FINAL.search(text, start, end)
+    for early_end in filter(None, (tag, next_final)):
+        end = min(end, early_end.start())
+    line = text[start:end][:MAX_ANSWER_LENGTH]
+    rest = "" if tag else text[end:].strip()
     if not line.strip():
         return NO_MARKER if placeholder else NOTHING_AFTER
     # Where words can be answers, only what follows the line tells that `####` is Markdown's.
@@ -374,9 +378,8 @@ def _answer_on_lines(marker: Marker, passage: Passage) -> Found | str:
     reading = passage.read_at(start, end, Form.SENTENCE) if end - start <= MAX_ANSWER_LENGTH else TOO_LARGE
     if isinstance(reading, str):
         return reading
-    return Found(
-        reading.key, (marker.start(), _past_closers(text, marker.start(), start, reading.end)), reading.span, True
-    )
+    end = _past_closers(text, marker.start(), start, reading.end)
+    return Found(reading.key, (marker.start(), end), reading.span, first=True)
 
 
 def _form_allowed(marker: Marker, below: bool, rest: str) -> Form:
@@ -451,12 +454,17 @@ def _box_spans(box: Marker, truncated: bool) -> tuple[Span, Span] | str:
         return NO_MARKER
     # "\boxed{2} or \boxed{3}" is one answer, whichever of its boxes was met first.
     row = _row_of_boxes(text, box.start(), stop)
-    return (start, end) if row == (box.start(), stop) else row, row
+    stands_alone = row == (box.start(), stop)
+    contents = (start, end) if stands_alone else row
+    return contents, row
 
 
 def _row_of_boxes(text: str, start: int, stop: int) -> Span:
+    """The span of the box `text[start:stop]`, widened to the boxes that are joined to it on either side."""
     while stop - start < MAX_ANSWER_LENGTH:
-        if (joint := _NEXT_BOX.match(text, stop)) and (end := closing_brace(text, joint.end(), 200)):
+        joint = _NEXT_BOX.match(text, stop)
+        end = closing_brace(text, joint.end(), 200) if joint else None
+        if end:
             stop = end + 1
             continue
         previous = text.rfind("\\boxed{", max(0, start - 200), start)
@@ -514,4 +522,6 @@ def _depth(text: str, start: int, end: int) -> int:
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    return chr(int(escape["code"], 16)) if escape["code"] else escape["mark"] or " "
+    if escape["code"]:
+        return chr(int(escape["code"], 16))
+    return escape["mark"] or " "

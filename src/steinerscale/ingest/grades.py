@@ -42,7 +42,8 @@ def own_grades(table: InputTable, names: Sequence[str], *, needed: bool = False)
         if needed:
             raise table.error(odd[0], f"{problem} --keep-grades cannot keep them.")
         table.notes.append(f"On {table.places[odd[0]]}, {problem} They were not compared with steinerscale's.")
-    return {row: credit for row, verdict in enumerate(verdicts) if (credit := credits[verdict]) is not None}
+    by_row = (credits[verdict] for verdict in verdicts)
+    return {row: credit for row, credit in enumerate(by_row) if credit is not None}
 
 
 def _credit(text: str) -> float | None:
@@ -126,7 +127,8 @@ def apply_kept(table: InputTable, replies: list[Reply], credits: dict[int, float
     kept = [replies[row] for row in credits]
     for reply in kept:
         reply.kept_grade = credits[reply.row]
-        text, reader = (answers[reply.row], EXTRACTED) if answers else (str(reply.response), reply.reader)
+        text = answers[reply.row] if answers else str(reply.response)
+        reader = EXTRACTED if answers else reply.reader
         reply.grade = grade_stored(replace(reply.asked, reference=NO_REFERENCE), text, reader, reply.finish_reason)
         raise_if_failed(reply.grade)
         if reply.grade.answer is None and reader == EXTRACTED and not is_missing(text):
@@ -135,7 +137,8 @@ def apply_kept(table: InputTable, replies: list[Reply], credits: dict[int, float
     if right := {_key(str(reply.response)) for reply in unanswered if reply.kept_grade}:
         for reply in unanswered:
             # "None" stands for no answer, unless it is a right one.
-            if (text := str(reply.response).strip()) and (not is_missing(text) or text in right):
+            text = str(reply.response).strip()
+            if text and (not is_missing(text) or text in right):
                 reply.grade = Grade(_key(text))
             elif reply.kept_grade:
                 raise table.error(reply.row, "the reply is graded right, but is empty. Give its text or its answer.")
@@ -155,5 +158,6 @@ def apply_kept(table: InputTable, replies: list[Reply], credits: dict[int, float
 
 
 def _key(text: str) -> str:
+    """The vote key of a text that the grader cannot read: the text itself, or a digest of a long one."""
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST_KEY else f"{text[:40]}… ({text_hash(text):016x})"

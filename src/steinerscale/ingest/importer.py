@@ -207,7 +207,7 @@ def _row_groups(replies: list[Reply]) -> Iterator[list[Reply]]:
 def _log_rows(replies: list[Reply], item_ids: Mapping[str, int], team_id: str, time: int) -> pa.Table:
     """One team's replies to one task, in the log's columns."""
     columns: dict[str, list[Any]] = defaultdict(list)
-    for name in set(GENERATIONS.names).intersection(dir(Reply)):
+    for name in set(GENERATIONS.names).intersection(dir(Reply)):  # The fields that are named after a column.
         columns[name] = list(map(attrgetter(name), replies))
     columns["response"] = list(map(str, columns["response"]))
     for reply in replies:
@@ -219,11 +219,11 @@ def _log_rows(replies: list[Reply], item_ids: Mapping[str, int], team_id: str, t
         row.update(item_id=item_id, condition_id=condition_id, protocol_id=protocol, turn=turn)
         for name, value in row.items():
             columns[name].append(value)
-    alike = Row._field_defaults | {"team_id": team_id, "run": DEFAULT_NAME, "started": time, "finished": time}
+    constants = Row._field_defaults | {"team_id": team_id, "run": DEFAULT_NAME, "started": time, "finished": time}
     arrays = [
         pa.array(columns[field.name], field.type)
         if field.name in columns
-        else pa.repeat(pa.scalar(alike[field.name], field.type), len(replies))
+        else pa.repeat(pa.scalar(constants[field.name], field.type), len(replies))
         for field in GENERATIONS
     ]
     return pa.Table.from_arrays(arrays, schema=GENERATIONS)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import count
 
 from steinerscale.core import Item, Kind
 from steinerscale.errors import SteinerscaleError
@@ -26,7 +25,8 @@ def items_by_row(
     questions = table.texts("question")
     columns = [map(str, table.cells(name)) for name in ("reference", "unit", *option_columns(table))]
     first_rows: dict[tuple[str, ...], int] = {}  # Rows that describe their item alike are read once.
-    first_like = list(map(first_rows.setdefault, zip(tasks, names, questions, *columns, strict=True), count()))
+    descriptions = zip(tasks, names, questions, *columns, strict=True)
+    first_like = [first_rows.setdefault(description, row) for row, description in enumerate(descriptions)]
     rows = list(first_rows.values())
     described = read_items(table.take(rows), kind, forms, [questions[row] for row in rows], graded=graded)
     table.refuse_damaged()
@@ -47,7 +47,7 @@ def items_by_row(
         merged[keys[row]] = first_row, replace(first, **filled)
 
     logged = {task: catalog.current_items(task) for task in set(tasks)}
-    items = {key: _as_logged(table, row, item, key[0], logged[key[0]]) for key, (row, item) in merged.items()}
+    items = {(task, id): _as_logged(table, row, item, task, logged[task]) for (task, id), (row, item) in merged.items()}
     return [items[keys[row]] for row in first_like]
 
 
@@ -72,7 +72,10 @@ def _as_logged(table: InputTable, row: int, item: Item, task: str, logged: dict[
         raise table.error(row, f"the log's task '{task}' is of kind {other.kind}, not {item.kind}. {fix}")
     known = logged.get(item.id) or with_kind_recorded(item)
     lost = [name for name in ("reference", "unit", "choices") if getattr(item, name) and not getattr(known, name)]
-    if difference := _difference(item, known) or (lost and f"no {lost[0]}"):
+    difference = _difference(item, known)
+    if lost and not difference:
+        difference = f"no {lost[0]}"
+    if difference:
         raise table.error(row, f"item '{item.id}' has {difference} in the log's task '{task}'. {fix}")
     return known
 

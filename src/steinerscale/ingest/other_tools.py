@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,9 @@ from steinerscale.tabular.table import InputTable, Layout
 from steinerscale.tasks.benchmarks import PROTOQA, SurveyRecord
 from steinerscale.tasks.sources import records
 
-_FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+)\.jsonl")
+_LM_EVAL_FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+)\.jsonl")
 _NO_MATCH = "[invalid]"
-_FIELDS = ("item", "reference", "question", "choices", "unit", "correct")
+_LM_EVAL_FIELDS = ("item", "reference", "question", "choices", "unit", "correct")
 _SAMPLES_AT_ONCE = 200
 _INSPECT_GRADES = {"C": "1", "P": "0.5", "I": "0", "N": "0"}
 _DEBATE = re.compile(r"""\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*\[\s*\[\s*\[\s*\{\s*"(role|content)"\s*:""")
@@ -72,9 +71,9 @@ def _read_lm_eval(
 ) -> InputTable:
     """Every repeat of every item in lm-evaluation-harness's samples, as raw text or as one filter's answers."""
     for field in columns:
-        if field not in _FIELDS:
-            raise SteinerscaleError(f"For lm-evaluation-harness files, --column takes only: {', '.join(_FIELDS)}.")
-    fields = dict.fromkeys((*_FIELDS, "resps", "filtered_resps", "filter", "metrics"), ())
+        if field not in _LM_EVAL_FIELDS:
+            raise SteinerscaleError(f"For lm-evaluation-harness, --column takes only: {', '.join(_LM_EVAL_FIELDS)}.")
+    fields = dict.fromkeys((*_LM_EVAL_FIELDS, "resps", "filtered_resps", "filter", "metrics"), ())
     aliases = {"question": ("doc.question", "doc.problem"), "choices": ("doc.choices",)}
     mapping = {"item": "doc_id", "reference": "target", **columns}
     lines = read_table(path, Layout({**fields, **aliases}, [["resps"]], mapping, HOW_TO_MAP), spool)
@@ -106,7 +105,7 @@ def _read_lm_eval(
     table = lines.take(line_of_reply)
     table.others = {}
     table.columns.pop("correct", None)
-    if named := _FILE_NAME.fullmatch(path.name):
+    if named := _LM_EVAL_FILE_NAME.fullmatch(path.name):
         table.columns["task"] = [named["task"]] * len(table)
         table.columns["model"] = [_model(path, named["date"])] * len(table)
     if keep_grades or filter_name is None:
@@ -117,14 +116,20 @@ def _read_lm_eval(
     if len(chosen) == len(metrics) == most == 1:
         (values,) = metrics.values()
         table.columns["correct"] = [values[row] for row in line_of_reply]
-    scores = []
-    for name, (metric, values) in product(chosen, metrics.items()):
-        if given := [value for row in rows if filters[row] == name and (value := values[row]) is not None]:
-            label = metric if name in ("", "none") else f"{metric} with {name}"
-            scores.append(f"{label} {sum(given) / len(given):.1%}")
+    scores = [score for name in chosen for score in _mean_scores(metrics, filters, name)]
     if scores and not keep_grades:
         table.notes.append(f"The harness's own scores: {'; '.join(scores)}.")
     return table
+
+
+def _mean_scores(metrics: Mapping[str, list[float | None]], filters: list[str], filter_name: str) -> Iterator[str]:
+    """Each metric's mean over one filter's lines, as in `exact_match with strict-match 10.0%`."""
+    for metric, values in metrics.items():
+        by_line = zip(values, filters, strict=True)
+        given = [value for value, name in by_line if name == filter_name and value is not None]
+        if given:
+            label = metric if filter_name in ("", "none") else f"{metric} with {filter_name}"
+            yield f"{label} {sum(given) / len(given):.1%}"
 
 
 def _metrics(lines: InputTable) -> dict[str, list[float | None]]:
@@ -155,6 +160,7 @@ def _replies(lines: InputTable, row: int) -> list[str | SpooledText]:
 
 
 def _filtered(lines: InputTable, row: int, count: int) -> list[Any]:
+    """The answers that a line's filter extracted from its `count` replies, with None where it found none."""
     answers = lines.cells("filtered_resps")[row]
     if isinstance(answers, list) and len(answers) == 1 and isinstance(answers[0], list):
         answers = answers[0]

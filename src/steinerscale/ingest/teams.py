@@ -13,7 +13,8 @@ from steinerscale.logs.reading import Log
 from steinerscale.settings import ConditionSetting, MemberSetting, ProtocolSetting, Setting, SettingType, TeamSetting
 from steinerscale.tabular.table import InputTable, cell_text
 
-_ITEMS_TO_SHOW_SHARING = 50
+_ITEMS_TO_DETECT_SHARING = 50
+"""With fewer items, analysis may not notice that teams were drawn from one pool."""
 _CONTENT = (
     *("model", "reply_hash", "reader", "seed", "finish_reason", "logprob", "score", "kept_grade"),
     *("prompt_tokens", "cached_tokens", "output_tokens"),
@@ -56,9 +57,9 @@ def arrange_teams(table: InputTable, replies: list[Reply]) -> list[Reply]:
         table.notes.append(f"Teams that lack a member's reply in some round: {short:,}.")
     if repeated := len(replies) - len(arranged):
         table.notes.append(f"Rows left out because they repeat an agent's reply exactly: {repeated:,}.")
-    if len({(reply.task, reply.item) for reply in arranged}) < _ITEMS_TO_SHOW_SHARING:
-        teams = {reply.team_key for reply in arranged if reply.round == 1 and reply.team_size > 1}
-        if len({key[:4] for key in teams}) < len(teams):
+    if len({(reply.task, reply.item) for reply in arranged}) < _ITEMS_TO_DETECT_SHARING:
+        members = [reply for reply in arranged if reply.round == 1 and reply.team_size > 1]
+        if len(grouped(members, "team_key")) > len(grouped(members, "task", "item", "team", "condition")):
             table.notes.append(
                 "Items have several teams. If those were drawn from one pool of replies, import the pool instead: on "
                 "so few items, analysis cannot always tell, and would count a reply twice."
@@ -139,7 +140,8 @@ def team_setting(label: str, replies: Sequence[Reply], logged: Mapping[str, Sett
     mixed, simulated = len(found) > 1, any(is_simulated for _, is_simulated in found)
     id = _setting_id("team", label, simulated)
     known = logged.get(id)
-    if isinstance(known, TeamSetting) and (before := [member.model for member in known.members]) != models:
+    before = [member.model for member in known.members] if isinstance(known, TeamSetting) else models
+    if before != models:
         raise SteinerscaleError(
             f"In the log, team '{label}' consists of {', '.join(before)}; in this file, of {', '.join(models)}. "
             "Give this one another name with --team. To import one mixed team, put all its rows in one file."
@@ -160,9 +162,10 @@ def new_replies(table: InputTable, replies: list[Reply], team: TeamSetting, log:
     new = []
     for (item, condition, repeat, protocol, round, size), turn in turns.items():
         where = item, named_setting("condition", condition).id, repeat
-        before = protocol if round > 2 else None
-        is_offered = (item, condition, repeat, before, round - 1, size) in turns
-        if round > 1 and not is_offered and size not in logged.get((*where, protocol_id(before), round - 1), {}):
+        previous_protocol = protocol if round > 2 else None  # All protocols share round 1.
+        previous_in_file = (item, condition, repeat, previous_protocol, round - 1, size) in turns
+        previous_in_log = size in logged.get((*where, protocol_id(previous_protocol), round - 1), {})
+        if round > 1 and not (previous_in_file or previous_in_log):
             raise table.error(
                 turn[0].row,
                 f"item '{item}' has round {round}, but its team has no round {round - 1} (counting from 1).",

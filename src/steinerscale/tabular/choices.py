@@ -131,20 +131,27 @@ def _may_have_initials(options: Choices) -> bool:
 
 def split_options(text: str) -> tuple[str, list[str]]:
     """What comes before the options at the end of a text, as in `Which? A) red, B) green`, and those options."""
-    found: tuple[str, list[str]] = text, []
+    before, options = text, list[str]()
     for letters in (ascii_uppercase, ascii_lowercase):
         for style in _LABEL_STYLES:
             labels = [rf"(?:^|(?<=[\s,;:])){style.format(letter)}" for letter in letters]
-            if not (firsts := list(re.finditer(labels[0], text))):
-                continue
-            marks = [firsts[-1]]
-            while len(marks) < len(labels) and (mark := re.compile(labels[len(marks)]).search(text, marks[-1].end())):
-                marks.append(mark)
-            if len(marks) > 1 and (not found[1] or marks[0].start() > len(found[0])):
+            marks = _labels_in_order(text, labels)
+            if len(marks) > 1 and (not options or marks[0].start() > len(before)):
                 ends = [*(mark.start() for mark in marks[1:]), len(text)]
                 options = [text[mark.end() : end].strip(",; \t\n") for mark, end in zip(marks, ends, strict=True)]
-                found = text[: marks[0].start()], options
-    return found
+                before = text[: marks[0].start()]
+    return before, options
+
+
+def _labels_in_order(text: str, labels: list[str]) -> list[re.Match[str]]:
+    """The last match of the first of these patterns, and then a match of each of the others, until one is missing."""
+    marks = list(re.finditer(labels[0], text))[-1:]
+    for label in labels[1:]:
+        mark = re.compile(label).search(text, marks[-1].end()) if marks else None
+        if not mark:
+            break
+        marks.append(mark)
+    return marks
 
 
 def without_labels(options: Choices) -> Choices:
@@ -196,7 +203,7 @@ def choice_label(reference: str, choices: Choices | None, form: ChoiceReference 
                 return matches[0]
     if both := _LABELLED.fullmatch(reference):  # As in "B) green".
         position = _labelled_position(both)
-        if (position, both["text"].casefold()) in enumerate(map(str.casefold, choices or ())):
+        if choices and 0 <= position < len(choices) and choices[position].casefold() == both["text"].casefold():
             return labels[position]
     raise SteinerscaleError(
         f"the reference '{reference:.60}' does not name exactly one option. "

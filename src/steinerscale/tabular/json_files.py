@@ -40,7 +40,8 @@ def json_records(file: TextIO, table: InputTable, layout: Layout, shrink: Callab
     head = list(islice(values, 2))
     records: Iterable[Placed] = chain(head, values)
     if len(head) == 1:
-        records = _document_records(head[0][1], table, layout) or head
+        _, document = head[0]
+        records = _document_records(document, table, layout) or head
     for place, record in records:
         if isinstance(record, dict):
             yield place, record
@@ -86,7 +87,8 @@ def _document_records(document: Any, table: InputTable, layout: Layout) -> list[
     def holds_records(value: Any) -> bool:
         return required_fields(next(iter(value.values()), None) if isinstance(value, dict) else value) > 0
 
-    if (own := required_fields(document)) < len(layout.required):
+    own = required_fields(document)
+    if own < len(layout.required):
         lists = [key for key, value in document.items() if isinstance(value, list)]
         holders = [key for key in lists if key.lower() in _WRAPPERS or len(document) == 1]
         holders = [key for key in holders if holds_records(document[key])] or holders

@@ -159,7 +159,9 @@ def _read_references(table: InputTable, kind: AnswerKind, forms: ReferenceForms)
         respeller = formula_respeller if kind.in_formulas else number_respeller
         respell = respeller(table, {answer for answers in by_row for answer in answers})
         by_row = table.read("reference", lambda answers: list(map(respell, answers)), [], by_row)
-    return list(map("".join if kind.whole_reference else join_references, by_row))
+    if kind.whole_reference:
+        return [answers[0] if answers else "" for answers in by_row]
+    return list(map(join_references, by_row))
 
 
 def accepted_in(cell: Any, kind: AnswerKind, lists: ListReference | None = None) -> list[str]:

@@ -28,7 +28,7 @@ MAX_CELL_CHARACTERS = 10_000_000
 Rows = Iterable[tuple[int, list[str]]]
 """The rows of cells that are not empty, each with its line or number."""
 
-_START = 4 * 2**20
+_START_BYTES = 4 * 2**20
 """How much of a file's start shows its encoding and its header."""
 _ROWS_BEFORE_HEADER = 20
 _LONGEST_EXCEL_CELL = 32_767
@@ -70,7 +70,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     import chardet
 
     with path.open("rb") as binary:
-        start = binary.read(_START)
+        start = binary.read(_START_BYTES)
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=[*_CODECS, *_REFUSED], compat_names=False)
     encoding = _CODECS.get(found["encoding"] or "", "utf-8-sig")
     try:
@@ -86,6 +86,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 class _Header(NamedTuple):
+    """A row that may be a table's header."""
+
     rank: tuple[int, ...]
     """How well it fits the layout, starting with the number of required fields that it has."""
     line: int
@@ -123,6 +125,7 @@ class _Reader:
         return self.spool.keep(cell) if self.spool else cell
 
     def _keep_other(self, cell: Any) -> Any:
+        """A cell of a column that no field took. An import only compares those, so a long one is cut short."""
         if self.spool and isinstance(cell, list | dict | bytes | SpooledText):
             cell = str(cell)
         if self.spool and isinstance(cell, str) and len(cell) > 100:
@@ -130,7 +133,7 @@ class _Reader:
         return cell
 
     def _read_delimited(self, file: TextIO) -> None:
-        table, start = self.table, file.read(_START)
+        table, start = self.table, file.read(_START_BYTES)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         # Where rows without a header fit two delimiters, the commas are the more likely to be a part of the text.
         delimiters = "\t;|," if self.layout.is_by_position else ",\t;|"
@@ -193,9 +196,11 @@ class _Reader:
         return _Header((*self._fit(names), width > 1, rows), line if has_header else 0, names)
 
     def _fit(self, names: list[str]) -> tuple[int, int]:
+        """How many required fields have a column among these names, and how many of the names the layout knows."""
         return self.layout.required_among(names), len(self.known.intersection(map(plain_name, names)))
 
     def _read_rows(self, found: Rows, header: _Header, unit: str) -> None:
+        """Fill the table afresh from the rows under the header. `unit` is what a row's place is called, as `line`."""
         table = self.table
         rows = ((line, cells) for line, cells in found if line >= header.line)
         written = next(rows, (0, []))[1] if header.line else []
@@ -238,7 +243,8 @@ class _Reader:
             table.places.append(place)
             row = {}
             for key, value in flattened(record).items():
-                spellings.setdefault(name := plain_name(key), key)
+                name = plain_name(key)
+                spellings.setdefault(name, key)
                 if name in self.known:
                     if name in row:
                         raise table.error(-1, f"two keys differ from '{name}' only in case or spacing. Rename one.")
@@ -249,7 +255,8 @@ class _Reader:
         if not rows:
             return
         names = list(spellings)
-        taken = {field: names[at] for field, at in self.layout.match(table.path, list(spellings.values())).items()}
+        positions = self.layout.match(table.path, list(spellings.values()))
+        taken = {field: names[position] for field, position in positions.items()}
         table.headers = {field: spellings[name] for field, name in taken.items()}
         table.columns = {field: [row.get(name) for row in rows] for field, name in taken.items()}
         for name in names:

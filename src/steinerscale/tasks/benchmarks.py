@@ -101,9 +101,8 @@ class _ArcRecord(Record):
         # Some items label their options 1 to 4. Prompts always use letters.
         letter = ascii_uppercase[list(options)[: len(ascii_uppercase)].index(self.right)]
         texts = tuple(text.strip() for text in options.values())
-        return Item(
-            self.id, "choice", self.question.strip(), letter, texts, subsets=("paper",) if len(texts) == 4 else ()
-        )
+        subsets = ("paper",) if len(texts) == 4 else ()
+        return Item(self.id, "choice", self.question.strip(), letter, texts, subsets=subsets)
 
 
 SUBJECTS = tuple(
@@ -122,7 +121,7 @@ SUBJECTS = tuple(
     """.split()  # noqa: SIM905
 )
 
-# The default subjects, with the `content_digest` of each.
+# The default subjects, each with its items' digest for `check_content`.
 HARD_SUBJECTS = {
     "abstract_algebra": "1667e2d960371b05",
     "college_chemistry": "bdc89334ef8e88a3",
@@ -224,7 +223,8 @@ class _RealFpRecord(Record):
         unit = _MEANT_UNITS.get(position) or _UNITS.get(unit, unit)
         if answer["dollar"]:
             unit = f"USD/{unit.removesuffix('**-1')}" if unit else "USD"
-        id, subsets = f"realfp-{position:03}", () if answer["dollar"] else ("paper",)
+        id = f"realfp-{position:03}"
+        subsets = () if answer["dollar"] else ("paper",)
         return Item(id, "estimate", self.question.strip(), answer["value"], unit=unit or None, subsets=subsets)
 
 

@@ -212,8 +212,9 @@ def _read_table(path: Path, kind: AnswerKind, columns: Columns) -> InputTable:
     """The file's table, in which a field that is mapped to several columns has a list of their cells."""
     mapping: dict[str, str | None] = {}
     for name, column in columns.items():
-        mapping[name], *further = column if isinstance(column, tuple) else [column]
-        mapping |= {f"{name} {number}": other for number, other in enumerate(further, 2)}
+        first, *others = column if isinstance(column, tuple) else [column]
+        mapping[name] = first
+        mapping |= {f"{name} {number}": other for number, other in enumerate(others, 2)}
     last_resorts = [*OTHER_REFERENCE_NAMES, "answers", "final_answer", "output"]
     if kind.in_digits or kind.in_formulas:
         last_resorts.append("solution")

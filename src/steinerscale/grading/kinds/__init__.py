@@ -151,10 +151,11 @@ def kind_named(name: str) -> AnswerKind:
     registered = ANSWER_KINDS.named(name)
     if not ANSWER_KINDS.origin(name):
         return _built_in.setdefault(name, registered)
-    # A plugin may have been edited and loaded again.
-    if name not in _from_plugins or _from_plugins[name][0] is not registered:
-        _from_plugins[name] = registered, _checked(registered)
-    return _from_plugins[name][1]
+    last_registered, checked = _from_plugins.get(name, (None, None))
+    if checked is None or last_registered is not registered:  # A plugin may have been edited and loaded again.
+        checked = _checked(registered)
+        _from_plugins[name] = registered, checked
+    return checked
 
 
 def _checked(registered: AnswerKind) -> AnswerKind:

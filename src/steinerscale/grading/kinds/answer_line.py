@@ -124,7 +124,7 @@ def choose_numeral(line: str, form: Form, rough: bool = False) -> Numeral:
     return found
 
 
-def is_circumstance(number: Match) -> Match | None:
+def circumstance_words(number: Match) -> Match | None:
     """The words that make a circumstance of a number, as in "after 3 days", if any stand before it."""
     return _words_before(_CIRCUMSTANCE, number, 30)
 
@@ -229,7 +229,7 @@ def _main_number(line: str, stated: list[Match], end: int) -> Match:
         return stated[0]
     if _is_operand(line, stated[0]):
         raise Unreadable(SEVERAL if line[stated[0].end() : stated[1].start()] == "-" else _NO_RESULT)
-    roles = [is_circumstance(number) for number in stated]
+    roles = [circumstance_words(number) for number in stated]
     main = [number for number, role in zip(stated, roles, strict=True) if not role]
     main = main or [number for number, role in zip(stated, roles, strict=True) if role and role["weak"]]
     if " and " not in line:

@@ -64,7 +64,7 @@ class Given(NamedTuple):
 
 
 @ANSWER_KINDS.register
-class Code(AnswerKind):
+class CodeKind(AnswerKind):
     name = "code"
     instruction = "the complete Python code, in one code block"
     multiline = True

@@ -217,9 +217,8 @@ def _simplest(value: Fraction) -> Amount:
     """The value as a Decimal if its digits end, and otherwise as the Fraction."""
     if max(abs(value.numerator), value.denominator).bit_length() > 4 * MAX_DIGITS:
         raise Unreadable(TOO_LARGE)
-    if pow(10, value.denominator.bit_length(), value.denominator):
-        return value
-    return EXACT.divide(value.numerator, value.denominator)
+    divides_a_power_of_ten = pow(10, value.denominator.bit_length(), value.denominator) == 0
+    return EXACT.divide(value.numerator, value.denominator) if divides_a_power_of_ten else value
 
 
 def _multiply(left: Amount, right: Amount) -> Amount:

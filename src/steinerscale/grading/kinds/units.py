@@ -130,7 +130,7 @@ def convert(value: Decimal, text: str, start: int, unit: str, money: bool) -> tu
         given.insert(0, Term("$" if money else names[0], 1, start))
     if not given:
         return value, start
-    if [term[:2] for term in given] == [term[:2] for term in wanted]:
+    if [(term.name, term.power) for term in given] == [(term.name, term.power) for term in wanted]:
         return value, given[-1].end
     if len(given) == len(wanted) == 1 and {given[0].name, names[0]} & {"degC", "degF"}:
         return _temperature(value, given[0].name or "", names[0]), given[0].end
@@ -228,7 +228,8 @@ def _registry() -> Any:
 @lru_cache(maxsize=1024)
 def _root_units(name: str) -> tuple[float, dict[str, float]]:
     if name in _CUSTOM_UNITS:
-        return _CUSTOM_UNITS[name][0], {_CUSTOM_UNITS[name][1]: 1}
+        size, dimension = _CUSTOM_UNITS[name]
+        return size, {dimension: 1}
     # Within a compound unit, a degree is a difference of temperature.
     quantity = _registry().Quantity(1.0, name.replace("degC", "K").replace("degF", "degR")).to_root_units()
     return quantity.magnitude, dict(quantity.unit_items())
@@ -245,7 +246,7 @@ def _size(terms: Sequence[Term]) -> Size:
                 dimensions[root] += exponent * power
     if not 1e-150 < factor < 1e150:
         raise Unreadable(_WRONG_UNIT)
-    return Size(float(factor), frozenset(pair for pair in dimensions.items() if pair[1]))
+    return Size(float(factor), frozenset((root, power) for root, power in dimensions.items() if power))
 
 
 def _temperature(value: Decimal, source: str, goal: str) -> Decimal:

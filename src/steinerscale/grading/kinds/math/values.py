@@ -155,7 +155,9 @@ def _constant_key(value: Number) -> str:
     if not imaginary:
         return _real_key(real)
     size = _real_key(abs(imaginary))
-    term = {"1": "i"}.get(size, f"{size}i" if size.isdecimal() else f"({size})i")
+    term = f"{size}i" if size.isdecimal() else f"({size})i"
+    if size == "1":
+        term = "i"
     sign = "-" if imaginary < 0 else "+"
     return f"{_real_key(real)}{sign}{term}" if real else sign.strip("+") + term
 
@@ -305,7 +307,11 @@ class _Evaluator:
         return self._stack[-1 - ahead] if ahead < len(self._stack) else ""
 
     def _takes(self, token: str) -> bool:
-        return self._peek() == token and bool(self._stack.pop())
+        """Take the next token if it is this one, and say whether it was."""
+        if self._peek() != token:
+            return False
+        self._stack.pop()
+        return True
 
     def _apply(self, operation: str, *arguments: Number) -> Number:
         if len(arguments) == 1 and operation in ("add", "multiply"):
