@@ -108,6 +108,11 @@ class ModelRecord(_Record):
                     del identity[name]
         return identity
 
+    @property
+    def weights(self) -> tuple[object, ...]:
+        """What an engine loads for this model, however the model is then prompted and sampled."""
+        return self.commit or self.id, self.version, self.adapter_commit, self.quantization, self.options
+
     def served_name(self, label: str) -> str:
         """The name that tells it from a model of its id on another server. An address changes between jobs."""
         return self.first_label or label.replace(f"@{(self.revision or '')[:12]}", "")

@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from support import steinerscale
 from steinerscale import SteinerscaleError, engines, read_logs
 from steinerscale.core import Item
 from steinerscale.logs.reading import Log
-from steinerscale.logs.reruns.recognising import refuse_other_dtype
+from steinerscale.logs.reruns.recognising import check_loaded_dtype
 from steinerscale.logs.runs import read_runs
 from steinerscale.protocols.prompt_templates import load_template, reminder
 from steinerscale.running.blocks import Shard
@@ -244,19 +245,24 @@ def test_engine_options_that_shape_replies_make_a_new_cell(team):
     assert len(set(ids)) == 4 and ids[0] == ids[-1]
 
 
+def edit_record(path, **keys):
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+
 @pytest.fixture
 def job_in(tmp_path, monkeypatch):
     """Records a job whose engine has loaded alpha in some dtype, and returns the id of its team."""
     monkeypatch.setattr(engines, "pin", lambda *arguments: "a" * 40)
 
-    def job_in(loaded, *, checked=True, **options):
+    def job_in(loaded, *, earlier_release=False, **options):
         catalog, provenance = Log(tmp_path / "logs", must_exist=False).catalog, {"engine": "vllm", "dtype": loaded}
         grid = build_grid(load_study(write_study(tmp_path, engine={"name": "vllm", "options": options})), catalog)
         record = list_study(grid, catalog, Shard(), missing=0)
-        if checked:
-            refuse_other_dtype(catalog.root, grid.models[0].record, provenance)
+        if not earlier_release:
+            check_loaded_dtype(catalog.root, grid.models[0].record, options.get("dtype"), provenance)
         record.engines["alpha"] = provenance
         record.save(catalog.root)
+        edit_record(record.path(catalog.root), may_mix_dtypes=earlier_release)
         return grid.teams[0].setting.id
 
     return job_in
@@ -274,17 +280,38 @@ def test_two_dtypes_never_share_a_cell(tmp_path, job_in):
     assert job_in("float32") == first
 
 
+def test_a_dtype_that_the_engine_overrides_is_refused_or_the_next_run_would_start_afresh(job_in):
+    with pytest.raises(SteinerscaleError, match=r"`dtype: bfloat16`, but its engine loaded it in float16"):
+        job_in("float16", dtype="bfloat16")
+
+
 def test_a_log_that_an_earlier_release_ran_in_two_dtypes_resumes_in_either(job_in):
-    first = job_in("float32")
-    job_in("bfloat16", checked=False)
+    first = job_in("float32", earlier_release=True)
+    job_in("bfloat16", earlier_release=True)
     assert job_in("bfloat16") == job_in("bfloat16", dtype="bfloat16") == job_in("float32") == first
+
+
+def test_a_model_that_an_earlier_release_began_keeps_its_replies_whatever_dtype_its_study_states(job_in, capsys):
+    first = job_in("float32", earlier_release=True)
+    assert job_in("float32") == first and "warning" not in capsys.readouterr().err
+    with pytest.raises(SteinerscaleError, match=r"options: {dtype: float32}.* mix the two"):
+        job_in("bfloat16")
+    assert job_in("bfloat16", dtype="bfloat16") == first
+    warnings = " ".join(capsys.readouterr().err.split())
+    assert "give the model a `version`" in warnings and "results mix that with its replies in float32" in warnings
+
+
+def test_only_the_jobs_of_formats_1_and_2_may_mix_dtypes():
+    for number in (1, 2, 3):
+        runs = read_runs(Path(__file__).parents[1] / f"logs/format-{number}/log")
+        assert {run.may_mix_dtypes for run in runs} == {number < 3}
 
 
 def as_if_run_in(logs, dtypes):
     """Rewrites the jobs' records, oldest first, as those of a local engine in each of these dtypes."""
     for record, dtype in zip(read_runs(logs), dtypes, strict=True):
         engines = {model: {"engine": "vllm", "dtype": dtype} for model in record.engines}
-        record.path(logs).write_text(json.dumps(json.loads(record.path(logs).read_text()) | {"engines": engines}))
+        edit_record(record.path(logs), engines=engines)
 
 
 def test_merged_logs_that_have_a_cell_in_two_dtypes_are_refused_unless_an_earlier_release_wrote_it(tmp_path):
@@ -296,8 +323,8 @@ def test_merged_logs_that_have_a_cell_in_two_dtypes_are_refused_unless_an_earlie
     as_if_run_in(logs, ["float32", "bfloat16"])
     with pytest.raises(SteinerscaleError, match=r"different dtypes: 'bfloat16' .* and 'float32' .* --job ID"):
         read_logs(logs, current=True)
-    for path in logs.glob("generations/*/*.parquet"):
-        pd.read_parquet(path, dtype_backend="pyarrow").assign(format=2).to_parquet(path)
+    # A job may have resumed the earlier release's cell in another dtype.
+    edit_record(read_runs(logs)[0].path(logs), may_mix_dtypes=True)
     assert len(read_logs(logs, current=True)) == 24
 
 

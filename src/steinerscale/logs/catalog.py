@@ -17,7 +17,7 @@ from steinerscale.logs.runs import IMPORTS, RunRecord, read_hidden, read_regradi
 from steinerscale.logs.schema import GENERATIONS, ITEMS, SETTINGS, item_id, now
 from steinerscale.logs.store import Store, read_declared, write_declared
 from steinerscale.privacy import without_secrets
-from steinerscale.settings import CellIds, ConditionSetting, ProtocolSetting, Setting, TeamSetting
+from steinerscale.settings import CellIds, ConditionSetting, ModelRecord, ProtocolSetting, Setting, TeamSetting, speakers
 
 _Setting = TypeVar("_Setting", bound=Setting)
 _TYPES: dict[str, type[Setting]] = {kind.type: kind for kind in (TeamSetting, ConditionSetting, ProtocolSetting)}
@@ -95,6 +95,22 @@ class Catalog:
     def settings_of(self, run: RunRecord) -> list[Setting]:
         """A run's teams, conditions and protocols, as it described them."""
         return [self.described(id, run.settings.get(id)) for id in sorted(run.setting_ids() & self.versions.keys())]
+
+    def labels_in(self, run: RunRecord, model: ModelRecord) -> list[str]:
+        """The labels under which a job has a model's weights. A hidden job has none."""
+        if run.id in self.hidden.runs:
+            return []
+        settings = [*self.settings_of(run), *run.scorers]
+        return [label for setting in settings for label, other in speakers(setting) if other.weights == model.weights]
+
+    def dtypes_of(self, model: ModelRecord) -> list[str]:
+        """Each dtype in which the log's jobs have loaded a model's weights, the earliest first."""
+        dtypes = (run.dtypes.get(label) for run in self.runs if run.dtypes for label in self.labels_in(run, model))
+        return list(dict.fromkeys(filter(None, dtypes)))
+
+    def may_mix_dtypes(self, model: ModelRecord) -> bool:
+        """Whether a model was begun by an earlier release, for which replies in any dtype shared a cell."""
+        return any(run.may_mix_dtypes and self.labels_in(run, model) for run in self.runs)
 
     def describes(self, run: RunRecord) -> bool:
         """Whether the log has the settings and the items that a run names. It lacks some only if files were lost."""

@@ -32,8 +32,7 @@ from steinerscale.logs.scores import (
     refuse_two_models,
 )
 from steinerscale.logs.store import REPLY_KEY, GroupKey, Store
-from steinerscale.logs.upgrade import LAST_FORMAT_TO_MIX_DTYPES
-from steinerscale.settings import ProtocolSetting, Setting, TeamSetting, speakers
+from steinerscale.settings import MemberSetting, ProtocolSetting, Setting, TeamSetting, speakers
 
 _CELL_IDS = ("condition_id", "protocol_id")
 _LABELLED_BY = {"item": "item_id", "team": "team_id", "condition": "condition_id", "protocol": "protocol_id"}
@@ -352,13 +351,10 @@ class Log:
         if len(set(dtypes.values())) < 2:
             return {}
         used: dict[Speaker, JobsByModel] = defaultdict(lambda: defaultdict(set))
-        excused: dict[Speaker, set[str]] = defaultdict(set)
-        for speaker, row in self._by_speaker(team, ["model", "format"], items):
+        for speaker, row in self._by_speaker(team, ["model"], items):
             if dtype := dtypes.get((row["run"], row["model"])):
                 used[speaker][dtype].add(row["run"])
-                if row["format"] <= LAST_FORMAT_TO_MIX_DTYPES:
-                    excused[speaker].add(dtype)
-        return {speaker: jobs for speaker, jobs in used.items() if len(jobs) > 1 and jobs.keys() != excused[speaker]}
+        return {speaker: jobs for speaker, jobs in used.items() if len(jobs) > 1}
 
     def refuse_mixed_models(self, task: str, team: TeamSetting, items: Collection[int], *studies: Any) -> None:
         """Raise if different models, or one in different dtypes, have written one speaker's replies to these items.
@@ -366,15 +362,18 @@ class Log:
         The logged studies, and any further `studies`, may say that two names of a server's are one model.
         """
 
-        def replies(speaker: Speaker) -> str:
-            own = team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
-            return f"The replies of {own.model} on {task}"
+        def setting_of(speaker: Speaker) -> MemberSetting | ProtocolSetting:
+            return team.members[speaker] if isinstance(speaker, int) else self.cells.protocols[speaker]
 
         studies += tuple(record.study for record in self.cells.records)
         for speaker, jobs in self.served_as(team, items).items():
-            refuse_two_models(replies(speaker), jobs, studies, self.root)
+            refuse_two_models(f"The replies of {setting_of(speaker).model} on {task}", jobs, studies, self.root)
         for speaker, jobs in self._mixed_dtypes(team, items).items():
-            raise SteinerscaleError(f"{replies(speaker)} come from different dtypes: {how_to_part(jobs, self.root)}")
+            own = setting_of(speaker)
+            if own.source and not self.catalog.may_mix_dtypes(own.source):
+                raise SteinerscaleError(
+                    f"The replies of {own.model} on {task} come from different dtypes: {how_to_part(jobs, self.root)}"
+                )
 
     def read(
         self,

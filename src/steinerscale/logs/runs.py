@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from steinerscale.atomic_files import atomic_file
 from steinerscale.errors import SteinerscaleError
@@ -23,8 +23,6 @@ from steinerscale.settings import PlannedCell, ScorerSetting, TaskListing
 RECORD_SECONDS = 30
 """How often a running job saves its record."""
 _CAUSES_KEPT = 20
-WITH_DTYPE = ("vllm", "transformers")
-"""The engines that know the dtype of their weights."""
 
 TaskRef = tuple[str, str]
 """A study's id, and a name under which it has listed a task."""
@@ -69,6 +67,8 @@ class RunRecord(BaseModel):
     versions: dict[str, str] = {}
     engines: dict[str, dict[str, str]] = {}
     """For each model that the job loaded: `engine`, `version`, `dtype` and `device`."""
+    may_mix_dtypes: bool = Field(False, exclude=True)
+    """True for a job of format 1 or 2, which added to a cell in whatever dtype it had."""
     started: float
     updated: float
     """Seconds since 1970."""
@@ -107,7 +107,7 @@ class RunRecord(BaseModel):
     @property
     def dtypes(self) -> dict[str, str]:
         """By label, the dtype of each model whose weights the job loaded."""
-        return {model: engine["dtype"] for model, engine in self.engines.items() if engine.get("engine") in WITH_DTYPE}
+        return {model: dtype for model, provenance in self.engines.items() if (dtype := loaded_dtype(provenance))}
 
     def setting_ids(self) -> set[str]:
         ids = (id for cell in self.cells for id in cell.ids if id)
@@ -138,6 +138,11 @@ class RunRecord(BaseModel):
 
     def save(self, root: Path) -> None:
         _save(self, self.path(root))
+
+
+def loaded_dtype(provenance: Mapping[str, str]) -> str | None:
+    """The dtype in which an engine has loaded its weights. Only the two local engines know it."""
+    return provenance.get("dtype") if provenance.get("engine") in ("vllm", "transformers") else None
 
 
 class Tokens(BaseModel):

@@ -28,8 +28,6 @@ ITEMS_OF_ANY_FORMAT = pa.schema(
 )
 """In format 2 the latest row of an `item_id` counted. `dropped_by` has `TEAM_ID/CONDITION_ID` of the cells that were
 run again after the item had left its file, and `withdrawn` says that no cell kept it."""
-LAST_FORMAT_TO_MIX_DTYPES = 2
-"""Its jobs could add to a cell in any dtype. Such a cell is read and resumed as it is."""
 UNDATED_IMPORT_RANK = 1.5
 """Older listings are ranked by the number in their names, 1 for `test` and 2 for `test~2`. Imports had no number."""
 _ORIGIN = ("type", "location", "reading", "revision", "commit")
@@ -80,6 +78,7 @@ def run_keys(keys: _Keys) -> _Keys:
     failures = {redact(cause, secrets): count for cause, count in keys.get("failures", {}).items()}
     for cell in keys["cells"]:
         cell.setdefault("role", cell.get("step_role") or ("judge" if cell.get("judge") else "member"))
+    keys.setdefault("may_mix_dtypes", "tasks" not in keys)
     return keys | {"study": public_study(keys["study"]), "failures": failures}
 
 

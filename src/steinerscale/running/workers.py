@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, Self
 from steinerscale import engines
 from steinerscale.engines.base import ENGINES, Engine, ModelSource
 from steinerscale.errors import CostLimitReached, LogError, SteinerscaleError, describe_exit
-from steinerscale.logs.reruns.recognising import refuse_other_dtype
+from steinerscale.logs.reruns.recognising import check_loaded_dtype
 from steinerscale.models import Model
 from steinerscale.plugin_loading import pickle_with_plugins, unpickle_with_plugins
 from steinerscale.running.budget import Allowance, MeteredEngine, WorkerBudget
@@ -112,7 +112,7 @@ class Assignment:
             if backend.meters_cost:
                 source = replace(source, budget=budget)
             engine = stack.enter_context(closing(engines.open_engine(self.engine, source, longest=longest)))
-            refuse_other_dtype(self.root, self.model.record, engine.provenance)
+            check_loaded_dtype(self.root, self.model.record, source.options.get("dtype"), engine.provenance)
             report(Loaded(dict(engine.provenance), engine.capacity))
             yield MeteredEngine(engine, budget) if budget and not backend.meters_cost else engine
 

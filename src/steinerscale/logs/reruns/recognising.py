@@ -3,7 +3,7 @@
 - A study is known by its `name`, or else by its file, which may be renamed, or be moved together with the log.
 - A question is known by what a model was shown of it, whatever its id, its reference or its task.
 - A server's model is known by its label. Under a new label, it is known by the weights that its server lists.
-- A model runs in one `dtype`. Stating another makes it a new model.
+- A model runs in one `dtype`. Stating another makes it a new model, unless an earlier release began it.
 """
 
 import os
@@ -21,7 +21,7 @@ from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
 from steinerscale.logs.reruns.results import StudyTask
 from steinerscale.logs.reruns.reuse import templates_of
-from steinerscale.logs.runs import WITH_DTYPE, RunRecord
+from steinerscale.logs.runs import RunRecord, loaded_dtype
 from steinerscale.logs.schema import item_id
 from steinerscale.logs.upgrade import is_known_by_name_alone
 from steinerscale.privacy import without_secrets
@@ -260,39 +260,48 @@ def _logged_weights(catalog: Catalog, model: ModelRecord) -> dict[str, set[str]]
     return weights
 
 
-def logged_dtypes(catalog: Catalog, model: ModelRecord) -> list[str]:
-    """Each `dtype` in which the log's jobs have run a model, the earliest first. Only an older log has several."""
-
-    def weights(record: ModelRecord) -> tuple[object, ...]:
-        return record.commit or record.id, record.version, record.adapter_commit, record.quantization, record.options
-
-    found = []
-    for run in catalog.runs:
-        if (dtypes := run.dtypes) and run.id not in catalog.hidden.runs:
-            models = (pair for setting in (*catalog.settings_of(run), *run.scorers) for pair in speakers(setting))
-            found += [dtypes.get(label) for label, record in models if weights(record) == weights(model)]
-    return list(dict.fromkeys(filter(None, found)))
-
-
-def with_dtype(catalog: Catalog, model: ModelRecord, stated: object) -> ModelRecord:
-    """The model, with its `stated` dtype among the options that shape its replies if the log has it in another.
+def with_dtype(catalog: Catalog, model: ModelRecord, option: object) -> ModelRecord:
+    """The model, with its `dtype` option among those that shape its replies if the log has it in another dtype.
 
     The first dtype is no part of an id, so a study can state the one that `auto` has chosen and keep its replies.
     """
-    if not (dtype := _DTYPES.get(str(stated))):
+    stated = _DTYPES.get(str(option))
+    if not stated:
         return model
-    variant, logged = model.changed(options=model.options | {"dtype": dtype}), logged_dtypes(catalog, model)
-    return variant if logged_dtypes(catalog, variant) or (logged and dtype not in logged) else model
+    variant, logged = model.changed(options=model.options | {"dtype": stated}), catalog.dtypes_of(model)
+    if catalog.dtypes_of(variant):
+        return variant
+    if not logged or stated in logged:
+        return model
+    if not catalog.may_mix_dtypes(model):
+        return variant
+    note(
+        f"warning: {model.id} has `dtype: {stated}`, but its logged replies are in {' and '.join(logged)}. They are "
+        "kept, because an earlier release began them. For new cells, give the model a `version`."
+    )
+    return model
 
 
-def refuse_other_dtype(root: Path, model: ModelRecord, provenance: Mapping[str, str]) -> None:
-    """Raise if an engine has loaded a model in another dtype than that of its logged replies, as `auto` can."""
-    if provenance.get("engine") not in WITH_DTYPE:
+def check_loaded_dtype(root: Path, model: ModelRecord, option: object, provenance: Mapping[str, str]) -> None:
+    """Raise if an engine has loaded a model in another dtype than its `dtype` option or its logged replies have."""
+    loaded, stated = loaded_dtype(provenance), _DTYPES.get(str(option))
+    if not loaded:
         return
-    # The log is read again, since shards start together and may be on unlike machines.
-    dtype, logged = provenance["dtype"], logged_dtypes(Catalog(root), model)
-    if logged and dtype not in logged:
+    catalog = Catalog(root)  # The log is read again, since shards start together and may be on unlike machines.
+    logged, may_mix = catalog.dtypes_of(model), catalog.may_mix_dtypes(model)
+    if may_mix and (stated or loaded in logged):
+        if others := [dtype for dtype in logged if dtype != loaded]:
+            note(f"warning: {model.id} now runs in {loaded}, and results mix that with its replies in {others[0]}.")
+    elif stated and stated != loaded:
+        raise SteinerscaleError(f"It has `dtype: {stated}`, but its engine loaded it in {loaded}. State that one.")
+    elif logged and loaded not in logged:
+        if may_mix:
+            otherwise = f"With `dtype: {loaded}` its results mix the two, as an earlier release allowed."
+        elif stated:  # Another job, or another of the study's entries for these weights, has loaded them first.
+            otherwise = "Or run the study again as it is, and the model gets new cells."
+        else:
+            otherwise = f"With `dtype: {loaded}` it gets new cells."
         raise SteinerscaleError(
-            f"It was loaded in {dtype}, but the log has run it in {logged[0]}, and a cell has one dtype. To go on, "
-            f"give it `options: {{dtype: {logged[0]}}}`. With `dtype: {dtype}` it gets new cells."
+            f"It was loaded in {loaded}, but the log has run it in {logged[0]}, and a cell has one dtype. To go on, "
+            f"give it `options: {{dtype: {logged[0]}}}`. {otherwise}"
         )

@@ -14,7 +14,6 @@ from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.grading import READERS, grade, kind_named
 from steinerscale.logs.catalog import Catalog
 from steinerscale.logs.reading import Log
-from steinerscale.logs.reruns.recognising import logged_dtypes
 from steinerscale.models import Model
 from steinerscale.protocols.messages import step_as_asked
 from steinerscale.protocols.prompt_templates import Seat, Template, opening
@@ -329,7 +328,7 @@ def _in_words(turn: Turn, model: Model) -> str:
 
 
 def with_logged_dtype(source: ModelSource, model: Model, catalog: Catalog) -> ModelSource:
-    return replace(source, logged_dtype=next(iter(logged_dtypes(catalog, model.record)), None))
+    return replace(source, logged_dtype=next(iter(catalog.dtypes_of(model.record)), None))
 
 
 def served_source(grid: Grid, log: Log, model: Model) -> ModelSource:
