@@ -93,7 +93,10 @@ def _integers(column: pa.ChunkedArray) -> NDArray[np.int64]:
     """A column's values, with 0 for null."""
     if column.null_count == len(column):
         return np.zeros(len(column), np.int64)  # These take no memory until they are written to.
-    return column.cast(pa.int64()).fill_null(0).to_numpy()
+    column = column.cast(pa.int64())
+    if column.null_count:  # Filling copies the column.
+        column = column.fill_null(0)
+    return column.to_numpy()
 
 
 def _run_starts(values: NDArray[np.int64]) -> NDArray[np.bool_]:

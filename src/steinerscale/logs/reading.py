@@ -28,15 +28,15 @@ from steinerscale.logs.scores import (
     Scored,
     Scores,
     apply_grades,
-    how_to_part,
     refuse_two_models,
+    which_job_to_hide,
 )
 from steinerscale.logs.store import REPLY_KEY, GroupKey, Store
 from steinerscale.settings import MemberSetting, ProtocolSetting, Setting, TeamSetting, speakers
 
 _CELL_IDS = ("condition_id", "protocol_id")
 _LABELLED_BY = {"item": "item_id", "team": "team_id", "condition": "condition_id", "protocol": "protocol_id"}
-_EVERY_AGENT = 2**31
+_EVERY_AGENT = 2**31 - 1
 Speaker = int | str
 """A member's position in its team, or the id of a protocol that has a model of its own."""
 
@@ -241,14 +241,16 @@ class Log:
             return [("task", group.task), ("team", group.team.label)] if not tasks or group.task in tasks else []
 
         lacking = {*(("task", task) for task in tasks), *(("team", team) for team in teams)}
-        if lacking := lacking.difference(*map(names, self.groups())):
-            for group, counts in self.left_out():
-                for kind, name in sorted(lacking.intersection(names(group))):
-                    raise SteinerscaleError(
-                        f"The {kind} '{name}' is hidden. `steinerscale unhide {self.root}` lists what can come back."
-                        if counts["hidden"]
-                        else f"The {kind} '{name}' was replaced by a later run of its study. `--all` includes it."
-                    )
+        lacking = lacking.difference(*map(names, self.groups()))
+        if not lacking:
+            return
+        for group, counts in self.left_out():
+            if found := lacking.intersection(names(group)):
+                kind, name = min(found)
+                why = "was replaced by a later run of its study. `--all` includes it"
+                if counts["hidden"]:
+                    why = f"is hidden. `steinerscale unhide {self.root}` lists what can come back"
+                raise SteinerscaleError(f"The {kind} '{name}' {why}.")
 
     def _visible(self, team_id: str, columns: Sequence[str], items: Collection[int] | None) -> pa.Table:
         """A team's rows as they were written, without those of hidden runs."""
@@ -297,8 +299,8 @@ class Log:
         # The rows of a turn differ only in their agent, so each turn is looked at once.
         begins = np.diff(table["turn"].to_numpy(), prepend=-1) != 0
         turns = table.select([*_CELL_IDS, *PLACE_COLUMNS]).filter(begins).to_pandas()
-        # For each turn: its cell, and how many of its agents count, did on their item of the day, and were ever asked.
-        cell_of_turn, counted, standing, ever = np.zeros((4, len(turns)), np.int64)
+        # For each turn: its cell, and how many agents count now, would if their item had stayed, and were ever asked.
+        cell_of_turn, counted, standing, ever = np.zeros((4, len(turns)), np.int32)
         cells: list[CellKey] = []
         for (condition_id, protocol_id), own in turns.groupby(list(_CELL_IDS), observed=True, dropna=False):
             cell = CellKey(task, team_id, condition_id, None if pd.isna(protocol_id) else protocol_id)
@@ -314,9 +316,10 @@ class Log:
         return history._replace(table=_filtered(table, agents < ever[turn_of_row])), cells
 
     def _agents_asked(self, cell: CellKey, turns: pd.DataFrame) -> tuple[NDArray[np.int64], ...]:
+        """For each of a cell's turns, the three numbers of agents that `_asked_rows` describes."""
         places = {name: turns[name].to_numpy() for name in PLACE_COLUMNS}
         requests, imported = self.cells.asked.get(cell, []), self.cells.imported(*cell.group)
-        if imported and not requests and self.settings.keys() >= set(filter(None, cell[2:])):
+        if imported and not requests and self.settings.keys() >= set(filter(None, cell.within_team)):
             return (np.where(np.isin(places["item_id"], list(imported.items)), _EVERY_AGENT, 0),) * 3
         counted = speakers_asked(((request.cell, request.items) for request in requests if request.stands), places)
         earlier = [request for request in requests if not (request.stands and request.asked <= request.items)]
@@ -371,9 +374,8 @@ class Log:
         for speaker, jobs in self._mixed_dtypes(team, items).items():
             own = setting_of(speaker)
             if own.source and not self.catalog.may_mix_dtypes(own.source):
-                raise SteinerscaleError(
-                    f"The replies of {own.model} on {task} come from different dtypes: {how_to_part(jobs, self.root)}"
-                )
+                advice = which_job_to_hide(jobs, self.root)
+                raise SteinerscaleError(f"The replies of {own.model} on {task} come from different dtypes: {advice}")
 
     def read(
         self,
@@ -396,19 +398,21 @@ class Log:
         is_graded = not set(columns).isdisjoint(GRADE_COLUMNS)
         if scorers is None:
             scorers = self.scorers(group) if is_graded else ()
-        needed = {"item_id", *(_LABELLED_BY.get(name, name) for name in columns)}
+        # The columns asked for come first and in their order, or pandas would copy them to drop the others.
+        needed = [*(_LABELLED_BY.get(name, name) for name in columns), "item_id"]
         if "model" in columns:
-            needed |= {"protocol_id", "agent", "role"}
+            needed += ["protocol_id", "agent", "role"]
         if scorers:
-            needed |= {*CASE_COLUMNS, *PICK_COLUMNS}
+            needed += [*CASE_COLUMNS, *PICK_COLUMNS]
         if is_graded:
-            needed |= {*GRADE_KEY, "grader", "grader_digest", "reference"}
+            needed += [*GRADE_KEY, "grader", "grader_digest", "reference"]
             if self._strict:
-                needed.add("found_by")
+                needed.append("found_by")
             if self.has_steps:
-                needed.add("step")
+                needed.append("step")
+        needed = list(dict.fromkeys(needed))
         (table, duplicates, orphans), left_behind = self._shown_rows(group, needed, items, where or {}, superseded)
-        frame, needs_grade = to_frame(table.select(list(needed))), table["needs_grade"].to_numpy()
+        frame, needs_grade = to_frame(table.select(needed)), table["needs_grade"].to_numpy()
         del table
         logged = self._items(group.task, items)
         if is_graded:
@@ -426,14 +430,21 @@ class Log:
         return Rows(self._labelled(frame, columns, group, logged), duplicates, orphans, left_behind, scores, ungraded)
 
     def _shown_rows(
-        self, group: Group, columns: set[str], items: Collection[int] | None, where: Mapping[str, Any], superseded: bool
+        self,
+        group: Group,
+        columns: list[str],
+        items: Collection[int] | None,
+        where: Mapping[str, Any],
+        superseded: bool,
     ) -> tuple[History, int]:
         """The rows for `read`, under the ids that they are shown as, and how many are of superseded items."""
-        stored = {*columns, *where, *REPLY_KEY} - {"response"} if where else columns
-        (table, duplicates, orphans), cells = self._asked_rows(group.key, list(stored), items)
+        stored = columns
+        if where:  # The texts are read last, for only the rows that are kept.
+            stored = [name for name in (*columns, *where, *REPLY_KEY) if name != "response"]
+        (table, duplicates, orphans), cells = self._asked_rows(group.key, stored, items)
         cell, counts = table["cell"].to_numpy(), table["counts"].to_numpy()
         shown_as = list(map(self.cells.shown_as, cells))
-        if shown_as != [key[2:] for key in cells]:
+        if shown_as != [key.within_team for key in cells]:
             for name, ids in zip(_CELL_IDS, zip(*shown_as, strict=True), strict=True):
                 column = pa.array(ids, pa.string()).dictionary_encode().take(cell)
                 table = table.drop_columns(name).append_column(name, column)
@@ -446,7 +457,7 @@ class Log:
         table = _filtered(table.append_column("needs_grade", [counts]), keep)
         for name, value in where.items():
             table = table.filter(pc.field(name) == value)
-        if "response" in columns - stored:
+        if where and "response" in columns:
             texts, response = dict(self.generations.responses(group.team.id, table)), GENERATIONS.field("response")
             table = table.append_column(response, pa.array([texts[row] for row in range(len(table))], response.type))
         return History(table, duplicates, orphans), left_behind
@@ -470,7 +481,9 @@ class Log:
         """The task's items, and any others that are asked for: a row may have borrowed from another task's."""
         logged = self.catalog.items(task)
         others = {key: self.catalog.any_version(key, task) for key in asked or () if key not in logged}
-        return logged | {key: LoggedItem(item, item.id, True) for key, item in others.items()} if others else logged
+        if not others:
+            return logged
+        return logged | {key: LoggedItem(item, item.id, superseded=True) for key, item in others.items()}
 
     def _known(self, declared: Mapping[Any, Any], key: Any) -> Any:
         if key not in declared:

@@ -150,12 +150,13 @@ def refuse_two_models(what: str, jobs: JobsByModel, studies: Iterable[Any], root
     """Raise if some replies or scores were served as two models, and none of the `studies` says that they are one."""
     if names := different_models(jobs, studies):
         raise SteinerscaleError(
-            f"{what} come from different models: {how_to_part({name: jobs[name] for name in names}, root)} If they "
-            "are one model, put either name in the engine option `also_served_as`."
+            f"{what} come from different models: {which_job_to_hide({name: jobs[name] for name in names}, root)} "
+            "If they are one model, put either name in the engine option `also_served_as`."
         )
 
 
-def how_to_part(jobs: JobsByModel, root: Path) -> str:
+def which_job_to_hide(jobs: JobsByModel, root: Path) -> str:
+    """The end of an error about mixed replies or scores: each model's jobs, and how to take some out."""
     sources = " and ".join(f"'{name}' (job {', '.join(sorted(jobs[name]))})" for name in sorted(jobs))
     return f"{sources}. Take out the wrong one's with `steinerscale hide {root} --job ID`, and do its work again."
 

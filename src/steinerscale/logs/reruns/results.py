@@ -67,6 +67,15 @@ class CellKey(NamedTuple):
         return self.task, self.team_id
 
     @property
+    def ids(self) -> CellIds:
+        return self.team_id, self.condition_id, self.protocol_id
+
+    @property
+    def within_team(self) -> tuple[str, str | None]:
+        """The ids that tell it from the team's other cells on the task."""
+        return self.condition_id, self.protocol_id
+
+    @property
     def round_1(self) -> "CellKey":
         return self._replace(protocol_id=None)
 
@@ -108,6 +117,17 @@ class Applied(NamedTuple):
     setting: ScorerSetting
     conditions: frozenset[str] | None = None
     """The ids of the conditions that it applies to, or None for all."""
+
+
+class _ScorerChange(NamedTuple):
+    """What a study's last run, or one `steinerscale score`, said of a task's scorers."""
+
+    time: float
+    scorers: list[ScorerSetting]
+    dropped: list[str]
+    """The labels of the scorers that it took away."""
+    conditions: frozenset[str] | None
+    """For a study, the ids of its own conditions."""
 
 
 @dataclass(eq=False)
@@ -254,7 +274,8 @@ def _study_tasks(catalog: "Catalog", records: Sequence[RunRecord]) -> dict[str, 
         for name, listing in record.tasks.items():
             task = continued_task(own, listing.name, listing.digest, names)
             if task is None:
-                own.append(task := StudyTask(catalog, record.study_id))
+                task = StudyTask(catalog, record.study_id)
+                own.append(task)
             elif task.runs[-1][0].asks_the_same(record):
                 task.runs.pop()
             task.runs.append((record, name))
@@ -320,13 +341,15 @@ def _result_tasks(catalog: "Catalog", studies: Mapping[str, Sequence[StudyTask]]
         namesakes = (result for result in results if result.name == task.listing.name)
         result = next((result for result in namesakes if all(_agree(task, other) for other in result.members)), None)
         if result is None:
-            results.append(result := ResultTask(catalog, task.listing.name))
+            result = ResultTask(catalog, task.listing.name)
+            results.append(result)
         result.members.append(task)
     for imported in catalog.imports():
         namesakes = (result for result in results if result.name == base_name(imported.name))
         result = next((result for result in namesakes if any(_fits(imported, task) for task in result.members)), None)
         if result is None:
-            results.append(result := ResultTask(catalog, imported.name))
+            result = ResultTask(catalog, imported.name)
+            results.append(result)
         result.imports.append(imported)
     named: dict[str, ResultTask] = {}
     given = {result.name for result in results}
@@ -452,7 +475,7 @@ class Cells:
 
     def shown_as(self, key: CellKey) -> tuple[str, str | None]:
         """The condition and protocol ids to report a cell under: its own, unless a study reuses it under others."""
-        return self._shown_as.get(key, key[2:])
+        return self._shown_as.get(key, key.within_team)
 
     def has_only_current_rows(self, task: str, team_id: str) -> bool:
         """Whether the records alone show that every row of the team on the task's items counts for this task."""
@@ -512,7 +535,7 @@ class Cells:
         listed: dict[CellKey, tuple[str, str | None]] = {}
         for key, request in self._current_requests():
             listed.setdefault(key, request.cell.listed_ids)
-        listed |= {key: key[2:] for key in self._states if key not in listed}
+        listed |= {key: key.within_team for key in self._states if key not in listed}
         shown_as: dict[CellKey, tuple[str, str | None]] = {}
         taken: set[CellKey] = set()
         for key in sorted(listed, key=lambda key: key.protocol_id is not None):
@@ -521,13 +544,13 @@ class Cells:
                 condition_id = shown_as.get(key.round_1, listed[key])[0]
             place = CellKey(*key.group, condition_id, protocol_id)
             if place in taken:
-                team, condition, protocol = self._catalog.first_settings(key[1:])
+                team, condition, protocol = self._catalog.first_settings(key.ids)
                 varied = protocol or condition
                 variant = varied.with_limits(token_limits(team, condition, protocol))
                 self._variants[variant.id] = varied.id, variant
                 place = place._replace(**{f"{variant.type}_id": variant.id})
             taken.add(place)
-            shown_as[key] = place[2:]
+            shown_as[key] = place.within_team
         return shown_as
 
     def _labelled_settings(self, records: Sequence[RunRecord]) -> dict[str, Setting]:
@@ -559,19 +582,19 @@ class Cells:
 
     def scorers(self, task: str, team: TeamSetting) -> list[Applied]:
         """The task's grader and grouper, if it has them, and then the verifiers of this team's cells."""
-        if not (result := self.tasks.get(task)):
+        if task not in self.tasks:
             return []
-        # Each statement has its time, its scorers, the labels that it drops and, for a study, its own conditions.
-        statements: list[tuple[float, list[ScorerSetting], list[str], frozenset[str] | None]] = []
+        result = self.tasks[task]
+        changes: list[_ScorerChange] = []
         for member in result.members:
             if last := member.last_scorers(simulated=team.simulated):
-                statements.append((*last, [], self.study_conditions(task, team, member.study_id)))
+                changes.append(_ScorerChange(*last, [], self.study_conditions(task, team, member.study_id)))
         for record in self.records:
             scorings = (scoring for scoring in record.scorings if not result.refs.isdisjoint(scoring.task))
-            statements += [(record.started, scoring.scorers, scoring.dropped, None) for scoring in scorings]
+            changes += [_ScorerChange(record.started, scoring.scorers, scoring.dropped, None) for scoring in scorings]
         graders: list[Applied] = []
         verifiers: dict[str, Applied] = {}
-        for _, scorers, dropped, conditions in sorted(statements, key=lambda statement: statement[0]):
+        for _, scorers, dropped, conditions in sorted(changes, key=lambda change: change.time):
             suited = [scorer for scorer in scorers if scorer.suits(team)]
             new_graders = [Applied(scorer) for scorer in suited if scorer.role != "verifier"]
             if new_graders or GRADER in dropped:
@@ -582,7 +605,8 @@ class Cells:
                     _add_verifier(verifiers, scorer, conditions)
         # In an older log, a plugin's kind may have one of these names. It has graded its replies itself.
         built_in = {logged.item.kind for logged in result.items.values() if not logged.item.grader_digest}
-        if not graders and (kinds := built_in.intersection(KINDS_GRADED_LATER)):
+        kinds = built_in.intersection(KINDS_GRADED_LATER)
+        if kinds and not graders:
             graders = [Applied(ScorerSetting(id="", label=f"of kind {min(kinds)}", role="grader", reads_answer=True))]
         return [*graders, *verifiers.values()]
 
