@@ -17,7 +17,15 @@ from steinerscale.logs.runs import IMPORTS, RunRecord, read_hidden, read_regradi
 from steinerscale.logs.schema import GENERATIONS, ITEMS, SETTINGS, item_id, now
 from steinerscale.logs.store import Store, read_declared, write_declared
 from steinerscale.privacy import without_secrets
-from steinerscale.settings import CellIds, ConditionSetting, ModelRecord, ProtocolSetting, Setting, TeamSetting, speakers
+from steinerscale.settings import (
+    CellIds,
+    ConditionSetting,
+    ModelRecord,
+    ProtocolSetting,
+    Setting,
+    TeamSetting,
+    speakers,
+)
 
 _Setting = TypeVar("_Setting", bound=Setting)
 _TYPES: dict[str, type[Setting]] = {kind.type: kind for kind in (TeamSetting, ConditionSetting, ProtocolSetting)}
@@ -85,8 +93,9 @@ class Catalog:
 
     def first_settings(self, cell: CellIds) -> tuple[TeamSetting, ConditionSetting, ProtocolSetting | None]:
         """A cell's settings as they were first declared, which is what its token limits go by."""
-        protocol = self.first(ProtocolSetting, cell[2]) if cell[2] else None
-        return self.first(TeamSetting, cell[0]), self.first(ConditionSetting, cell[1]), protocol
+        team_id, condition_id, protocol_id = cell
+        protocol = self.first(ProtocolSetting, protocol_id) if protocol_id else None
+        return self.first(TeamSetting, team_id), self.first(ConditionSetting, condition_id), protocol
 
     def described(self, id: str, version: str | None) -> Setting:
         """The setting as a run described it, or else as it was first declared."""

@@ -135,10 +135,12 @@ def _work_units(grid: Grid, shard: Shard) -> list[WorkUnit]:
             shown = [
                 condition for condition in team.conditions if (team.setting.id, condition.setting.id) not in task.hidden
             ]
-            if is_scored:
-                own = [block for _, block in needed if shown and shard.owns_item(block[0].id)]
+            if not shown:
+                own = []
+            elif is_scored:  # The shard that scores an item must have all of its replies.
+                own = [block for _, block in needed if shard.owns_item(block[0].id)]
             else:
-                own = [block for i, block in needed if shown and shard.owns(len(units), i)]
+                own = [block for i, block in needed if shard.owns(len(units), i)]
             units.append(WorkUnit(task, replace(team, conditions=tuple(shown or team.conditions)), own))
     return units
 
@@ -311,7 +313,8 @@ def reuse_stored(turn: Turn, pending: PendingRequest, tokenizer: Tokenizer) -> R
     """
     agent, request = pending.agent, pending.request
     stored = turn.stopped.get(agent)
-    if not stored and (shorter := turn.shorter_turns()) and not _why_not_continued(turn, agent):
+    shorter = turn.shorter_turns()
+    if not stored and shorter and not _why_not_continued(turn, agent):
         stored = turn.shorter.get((agent, pending.prompt_hash or 0))
         # A killed job lacks the replies that took longest. Other seeds for those alone would favour short ones.
         request.seed = seed(shorter[-1][1], agent)

@@ -45,7 +45,7 @@ _WAS_ASKED = pc.field("prompt_tokens").is_null() | (pc.field("prompt_tokens") > 
 _BYTES_AT_ONCE = 64 * 2**20
 _ROWS_AT_ONCE = 50_000
 _LONGEST_COUNTED = 16
-_FAILURES_TO_GIVE_UP = 32
+_FAILURES_TO_GIVE_UP, _QUESTIONS_TO_GIVE_UP = 32, 3
 
 Wanted = Mapping[Group, Sequence[tuple[Scorer, frozenset[str] | None]]]
 """Each group's scorers, with the ids of the conditions that each is for, or None for all."""
@@ -279,7 +279,8 @@ def score_lacking(
                     tally.inputs += 1
                     has_worked = has_worked or columns["prompt_tokens"] != 0
                 # Calls may cost money. But one awkward question with many replies must not hold up the others.
-                if not has_worked and len(failed_contexts) >= _FAILURES_TO_GIVE_UP and len(set(failed_contexts)) > 2:
+                only_fails = not has_worked and len(failed_contexts) >= _FAILURES_TO_GIVE_UP
+                if only_fails and len(set(failed_contexts)) >= _QUESTIONS_TO_GIVE_UP:
                     tally.gave_up = True
                     return False
                 if time.monotonic() - reported >= REPORT_SECONDS:

@@ -15,6 +15,7 @@ from steinerscale.logs.planned import count_work, is_abandoned
 from steinerscale.logs.reading import Log, open_with_runs
 from steinerscale.logs.reruns.results import CellKey, State
 from steinerscale.logs.runs import RECORD_SECONDS, RunRecord
+from steinerscale.logs.store import GroupKey
 from steinerscale.settings import ProtocolSetting, Setting, TeamSetting
 from steinerscale.terminal import aligned, duration
 
@@ -63,20 +64,19 @@ class Status:
     @property
     def worker_seconds_left(self) -> float | None:
         """The estimated work left. A model that has not run yet is given the others' rates. None if none has run."""
-        work: dict[tuple[str, bool], float] = defaultdict(float)
-        for cell in self.cells:
-            for model in cell.models:
-                work[model, cell.team.simulated] += (cell.missing or 0) / len(cell.models)
-        rates = {key: measured_rate(self.records, key[0], simulated=key[1]) for key in work}
         seconds = 0.0
-        for key, missing in work.items():
-            if own_rate := rates[key]:
-                alike = [own_rate]
-            else:
-                alike = [rate for (_, simulated), rate in rates.items() if rate and simulated == key[1]]
-            if missing and not alike:
-                return None
-            seconds += sum(missing / rate / len(alike) for rate in alike)
+        for simulated in (False, True):
+            work: dict[str, float] = defaultdict(float)
+            for cell in self.cells:
+                if cell.team.simulated == simulated:
+                    for model in cell.models:
+                        work[model] += (cell.missing or 0) / len(cell.models)
+            rates = {model: rate for model in work if (rate := measured_rate(self.records, model, simulated=simulated))}
+            for model, missing in work.items():
+                alike = [rates[model]] if model in rates else list(rates.values())
+                if missing and not alike:
+                    return None
+                seconds += sum(missing / rate / len(alike) for rate in alike)
         return seconds
 
 
@@ -100,13 +100,14 @@ def _scores(log: Log) -> dict[tuple[str, str], tuple[int, int]]:
     return counts
 
 
-def _cells(log: Log, key: tuple[str, str], running: list[RunRecord]) -> Iterator[CellStatus]:
+def _cells(log: Log, key: GroupKey, running: list[RunRecord]) -> Iterator[CellStatus]:
+    task, team_id = key
     requests = log.cells.requests.get(key, {})
-    wanted = {cell[2:]: asked for cell, asked in requests.items() if log.cells.state(cell) == "current"}
+    wanted = {cell.within_team: asked for cell, asked in requests.items() if log.cells.state(cell) == "current"}
     frame = log.history(key, [*_PLACE, "condition_id", "protocol_id"]).table.to_pandas()
     groups = frame.groupby(["condition_id", "protocol_id"], observed=True, dropna=False)[_PLACE]
     logged = {(condition, None if pd.isna(protocol) else protocol): rows for (condition, protocol), rows in groups}
-    team = _setting(log, key[1], TeamSetting)
+    team = _setting(log, team_id, TeamSetting)
     for cell in logged.keys() | wanted.keys():
         stored = CellKey(*key, *cell)
         condition_id, protocol_id = log.cells.shown_as(stored)
@@ -116,9 +117,9 @@ def _cells(log: Log, key: tuple[str, str], running: list[RunRecord]) -> Iterator
         if cell in wanted:
             if is_abandoned(wanted[cell], rows, [*log.cells.latest, *running]):
                 continue
-            planned, done = map(int, count_work(wanted[cell], rows, log.catalog.items(key[0])).sum())
+            planned, done = map(int, count_work(wanted[cell], rows, log.catalog.items(task)).sum())
             if protocol and not planned:
-                continue  # It steps aside on this task.
+                continue  # The protocol does not apply to this task's type.
             missing = planned - done
         models = tuple(member.model for member in team.members)
         if protocol and protocol.is_judge:
@@ -126,7 +127,7 @@ def _cells(log: Log, key: tuple[str, str], running: list[RunRecord]) -> Iterator
         elif protocol and protocol.model:
             models = tuple(dict.fromkeys([*models, protocol.model]))
         labels = _setting(log, condition_id, Setting).label, protocol.label if protocol else None
-        yield CellStatus(key[0], team, *labels, models, done, missing, log.cells.state(stored))
+        yield CellStatus(task, team, *labels, models, done, missing, log.cells.state(stored))
 
 
 def _setting(log: Log, id: str, type: type[_Setting]) -> _Setting:
@@ -191,7 +192,8 @@ def _pace(status: Status) -> Iterator[str]:
     tokens = sum(job.output_tokens / sum(job.busy_seconds.values()) for job in jobs)
     whose = "the running jobs" if jobs[0] in status.running else "the last job"
     yield f"Rate of {whose}: {rate:,.{0 if rate >= 10 else 2}f} generations/s, {tokens:,.0f} reply tokens/s."
-    if status.missing and (seconds := status.worker_seconds_left) is not None:
+    seconds = status.worker_seconds_left
+    if status.missing and seconds is not None:
         workers = sum(max(1, job.workers) for job in status.running or jobs)
         idle = "" if status.running else " No job is running."
         noun = "workers" if workers > 1 else "worker"

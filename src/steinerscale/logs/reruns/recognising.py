@@ -9,7 +9,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from itertools import count, product
+from itertools import chain, count, product
 from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
@@ -45,7 +45,7 @@ def logged_study(catalog: Catalog, name: str, file: Path, models: Collection[str
     That is the same path or, since projects are moved and copied with their logs, the same path from the log.
     """
 
-    def came_along(record: RunRecord) -> bool:
+    def moved_with_log(record: RunRecord) -> bool:
         # If its file is still there, the log may have left it, or have been copied to someone with their own study.
         mixed = [seat["model"] for mix in record.study["mixes"].values() for seat in mix]
         shares_a_model = any(model["id"] in models for model in (*record.study["models"], *mixed))
@@ -53,7 +53,7 @@ def logged_study(catalog: Catalog, name: str, file: Path, models: Collection[str
 
     last, from_log = _last_places(catalog), path_from_log(file, catalog)
     found = [record for record in last if record.study_file == str(file)]
-    found = found or [record for record in last if record.study_from_log == from_log and came_along(record)]
+    found = found or [record for record in last if record.study_from_log == from_log and moved_with_log(record)]
     if len({record.study_file for record in found}) > 1:
         names = " or ".join(f"--set name={quote(record.study_id)}" for record in found)
         raise SteinerscaleError(
@@ -72,7 +72,8 @@ def new_study_id(catalog: Catalog, file: str, lists_the_same: Callable[[RunRecor
         if is_gone(record.study_file) and lists_the_same(record):
             return record.study_id
     taken = {record.study_id for record in catalog.runs}
-    return next(id for number in count(1) if (id := file if number == 1 else f"{file}~{number}") not in taken)
+    candidates = chain([file], (f"{file}~{number}" for number in count(2)))
+    return next(id for id in candidates if id not in taken)
 
 
 def path_from_log(file: Path, catalog: Catalog) -> str:
@@ -119,7 +120,8 @@ class LoggedQuestions:
         self._shown: dict[int, dict[str, object]] = defaultdict(dict)
         """By `item_id`: its values in those of the study's columns that some run has shown to a model."""
         for record in catalog.runs:
-            if self._columns and (shown := self._columns & columns_in(record)):
+            shown = self._columns & columns_in(record) if self._columns else set()
+            if shown:
                 versions = {version for task in record.tasks.values() for version in task.versions}
                 self._note_shown((catalog.item_versions[key] for key in versions & catalog.item_versions.keys()), shown)
 
@@ -146,10 +148,11 @@ class LoggedQuestions:
                     free[likeness(item)].append(key)
             for item in items:
                 if free and item.id not in found:
-                    keys = (key for key in free.get(likeness(item), ()) if key not in taken)
-                    if key := next((key for key in keys if self._was_shown_as(key, item)), 0):
-                        found[item.id] = key
-                        taken.add(key)
+                    for key in free.get(likeness(item), ()):
+                        if key not in taken and self._was_shown_as(key, item):
+                            found[item.id] = key
+                            taken.add(key)
+                            break
         taken = {key for key, _ in self._known}
         for item in items:
             if item.id not in found:
@@ -228,8 +231,10 @@ def _relabelled(
     if not logged:
         return None
     labels = {earlier.name: earlier.label for earlier in reversed(logged)}
-    weights, listed = _logged_weights(catalog, model.record), ""
-    if any(weights[name] for name in labels) and not (listed := listed_weights(model.label)):
+    weights = _logged_weights(catalog, model.record)
+    log_has_weights = any(weights[name] for name in labels)
+    listed = listed_weights(model.label) if log_has_weights else ""
+    if log_has_weights and not listed:
         raise SteinerscaleError(
             f"{model.label} may be the model that the log has as {' or '.join(labels.values())}, but the server at "
             f"{model.host} does not say which weights it has. Start the server, keep the old label, or give this model "

@@ -53,7 +53,7 @@ def list_study(grid: Grid, catalog: Catalog, shard: Shard, *, missing: int, queu
     )
     if not queued:
         before, after = catalog.cells, Cells(catalog, [*catalog.runs, record])
-        if _rank_behind_those_left(record, before, after):
+        if _rank_split_tasks_last(record, before, after):
             after = Cells(catalog, [*catalog.runs, record])
         for remark in _remarks(grid, catalog, record, before, after, missing):
             note(remark)
@@ -116,16 +116,16 @@ def _listing(grid: Grid, task: Task, slots: Collection[Slot], catalog: Catalog, 
     )
 
 
-def _rank_behind_those_left(record: RunRecord, before: Cells, after: Cells) -> bool:
-    """A task that an edit parts from another study's leaves that one its name. Returns whether any did."""
-    parted = False
+def _rank_split_tasks_last(record: RunRecord, before: Cells, after: Cells) -> bool:
+    """Rank last each task that an edit has split from another study's, which keeps the name. True if any has."""
+    any_split = False
     for name, listing in record.tasks.items():
         if was := before.task_names.get((record.study_id, name)):
             ours = after.task_names[record.study_id, name]
             others = (ref for task in before.tasks[was].members for ref in task.refs if ref[0] != record.study_id)
             if any(after.task_names[ref] != ours for ref in others):
-                listing.rank, parted = record.started, True
-    return parted
+                listing.rank, any_split = record.started, True
+    return any_split
 
 
 def _remarks(
@@ -135,11 +135,13 @@ def _remarks(
     renamed = {name: after.task_names.get(ref) for ref, name in before.task_names.items() if ref[0] == record.study_id}
     changes = {}
     for key in before.planned():
-        if (name := renamed.get(key.task)) and catalog.generations.has_rows(key.team_id, catalog.items(key.task)):
+        name = renamed.get(key.task)
+        if name and catalog.generations.has_rows(key.team_id, catalog.items(key.task)):
             changes[key._replace(task=name)] = before.state(key), after.state(key._replace(task=name))
     # What becomes of the cells under a lower `max_tokens` is said apart, since their replies may go on.
     shorter = {ids for team in grid.teams for cells in team.shorter.values() for ids in cells}
-    if replaced := [key for key in changes if changes[key] == ("current", "replaced") and key[1:] not in shorter]:
+    replaced = [key for key in changes if changes[key] == ("current", "replaced") and key.ids not in shorter]
+    if replaced:
         yield (
             f"{study}: its settings have changed, so results now leave out {_in_words(after, replaced)}. Nothing is "
             f"deleted: `steinerscale analyze {root} --all` has them too. To keep both, list both in the study, or "
@@ -202,8 +204,12 @@ def _in_words(cells: Cells, keys: Sequence[CellKey]) -> str:
     names: dict[str, None] = {}
     for key in sorted(keys, key=lambda key: key.round_1 in unchanged):
         condition_id, protocol_id = cells.shown_as(key)
-        id = condition_id if key.group in unchanged else key.team_id
-        setting = cells.settings[protocol_id if protocol_id and key.round_1 in unchanged else id]
+        if protocol_id and key.round_1 in unchanged:
+            setting = cells.settings[protocol_id]
+        elif key.group in unchanged:
+            setting = cells.settings[condition_id]
+        else:
+            setting = cells.settings[key.team_id]
         names[f"the {setting.type} '{setting.label}'"] = None
     named, more = ", ".join(list(names)[:_MOST_NAMED]), len(names) - _MOST_NAMED
     return f"{named} and {more} more" if more > 0 else named
