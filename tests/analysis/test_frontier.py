@@ -11,8 +11,9 @@ from synthetic import SyntheticLog, Votes, condition, team
 from steinerscale import analyze, compare, read_logs
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.scopes import where
+from steinerscale.analysis.tables import chain
 from steinerscale.errors import SteinerscaleError
-from steinerscale.stats import wilson
+from steinerscale.stats import Bootstrap, Tally, estimate, share, wilson
 from steinerscale.stats.choosing import on_frontier
 
 PRICES = {"small": {"input": 1, "output": 4}, "large": {"input": 5, "output": 20}}
@@ -237,6 +238,38 @@ def test_teams_that_never_miss_are_not_sure_to_beat_a_pool_that_seldom_does(tmp_
         one(tables["mixes"], against="same_size", metric="minus_mean_member"),
         one(tables["prediction"], team="a", n=2, target="plurality", metric="error"),
     ]
-    unseen = wilson(0, 40)[1]
+    assert_allow_for_unseen_misses(differences, items=40)
+
+
+def test_a_whole_pool_that_never_misses_is_not_sure_to_beat_a_deep_one_that_seldom_does(tmp_path):
+    log, wrong = SyntheticLog(tmp_path, 40), np.arange(20) < np.arange(40)[:, None] % 3 + 2
+    log.add(wrong.astype(int), "deep")
+    log.add(np.zeros((40, 3), int), "shallow")
+    log.add(np.zeros((40, 3), int), "deep", condition(temperature=1.0))
+    tables = analyze(tmp_path, draws=200, mixes={"drawn": ["deep", "shallow", "shallow"]})
+    compared = one(compare(tmp_path, conditions=[condition().label], sizes=[3], draws=200))
+    differences = [
+        one(tables["team_differences"], n=3, metric="plurality"),
+        one(tables["temperature"], source="pooled", metric="plurality_change"),
+        one(tables["synthetic_mixes"], against="same_size", metric="minus_mean_member"),
+        compared,
+    ]
+    assert_allow_for_unseen_misses(differences, items=40)
+    # Every item's difference has one sign, but only because none of the rare misses is among them.
+    assert compared["p"] == pytest.approx(2 * (1 - abs(compared["value"])) ** 40) and compared["p"] > 0.05
+
+
+def test_a_relay_that_never_breaks_does_not_refute_a_prediction_that_it_seldom_will():
+    right = (19 - np.arange(40) % 2).astype(float)
+    tally = Tally(np.column_stack([right, 20 - right]).astype(int), np.tile([1.0, 0], (40, 1)), np.zeros(40, int))
+    pools = chain._StepPools(np.ones((40, 1), bool), tally, np.full(40, 20), right)
+    predictions = chain._predictions(pools, {3: {"chain": share(np.ones(40))}})
+    errors = estimate([point["error"] for _, n, point in predictions if n == 3], Bootstrap(40, 200))
+    assert len(errors) == 2
+    assert_allow_for_unseen_misses([error._asdict() for error in errors], items=40)
+
+
+def assert_allow_for_unseen_misses(differences, items):
+    unseen = wilson(0, items)[1]
     for row in differences:
         assert (row["low"], row["high"]) == pytest.approx((row["value"] - unseen, row["value"] + unseen))

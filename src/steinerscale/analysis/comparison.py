@@ -16,12 +16,13 @@ from steinerscale.analysis.cell.replies import FIRST, Stage
 from steinerscale.analysis.cell.task import AnalyzedTask, Options, as_list, known_labels, select, setting_labels
 from steinerscale.analysis.results import ESTIMATE, Table, item_set
 from steinerscale.analysis.unfinished import UnfinishedCells, mark
-from steinerscale.analysis.ways import Way, common_unit, cost_notes, join_notes, pair, side_by_side, team_difference
+from steinerscale.analysis.ways import Way, common_unit, cost_notes, difference, join_notes, pair, side_by_side
 from steinerscale.errors import SteinerscaleError, suggest
 from steinerscale.logs.reading import Log
 from steinerscale.logs.reruns.results import reported
 from steinerscale.plugin_loading import PluginNames, load_plugins
 from steinerscale.stats.arrays import ratio
+from steinerscale.stats.significance import paired_p
 
 _MOST_COMPARISONS = 20_000
 
@@ -34,6 +35,10 @@ class Side(NamedTuple):
     protocol: str | None
     round: int
     n: int
+
+    @property
+    def cell(self) -> tuple[str, str]:
+        return self.team, self.condition
 
 
 COMPARISON = Table(
@@ -115,8 +120,9 @@ def compare(
     load_plugins(plugins)
     log = Log(path, states=reported(all_cells))
     baseline = {key: value for key, value in (baseline or {}).items() if value is not None}
-    for key in baseline.keys() - set(Side._fields):
-        raise SteinerscaleError(f"A baseline has no '{key}'. {suggest(key, Side._fields)}")
+    for key in baseline:
+        if key not in Side._fields:
+            raise SteinerscaleError(f"A baseline has no '{key}'. {suggest(key, Side._fields)}")
     selection = select(log, options, tasks)
     known = {kind: setting_labels(log, kind) for kind in ("condition", "protocol")}
     known["team"] = {group.team.label for groups in selection.values() for group in groups}
@@ -194,10 +200,10 @@ class _Comparer:
             self.metrics |= shared
             for metric in (metric for metric in metrics if metric in shared):
                 way, baseline = _where_both_score(ways[0], ways[1], metric) if self._answered else ways
-                ours, theirs = way.point[metric], baseline.point[metric]
-                differences.append(gap := team_difference(ours, theirs) if keys["source"] == "both" else ours - theirs)
+                gap = difference(way, baseline, metric)
+                differences.append(gap)
                 way, baseline = way.on(gap.present), baseline.on(gap.present)
-                row: dict[str, Any] = {"task": task.name, "metric": metric, "p": stats.sign_flip_p(gap.columns[0])}
+                row: dict[str, Any] = {"task": task.name, "metric": metric, "p": paired_p(gap)}
                 row |= {"score": way.point[metric].value, "baseline_score": baseline.point[metric].value}
                 row |= {"simulated": way.cell.simulated or baseline.cell.simulated, "item_set": item_set(gap.present)}
                 if unit := common_unit([way, baseline]):
@@ -213,10 +219,10 @@ class _Comparer:
     def _pairs(self, choice: _Choice) -> Iterator[tuple[dict[str, Any], list[Way]]]:
         """The keys and the two ways of each comparison. Both ways are from one source, if that is possible."""
         for ours, theirs in choice.pairs(self._cells):
-            if not ours.n:
+            if ours.n == 0:
                 n = self._largest_size([ours] if theirs.n else [ours, theirs])
                 ours, theirs = ours._replace(n=n), theirs._replace(n=theirs.n or n)
-            if ours == theirs or not ours.n:
+            if ours == theirs or ours.n == 0:
                 continue
             sources = ["observed", "pooled", "both"]
             if self._answered and max(ours.n, theirs.n) > 1:
@@ -230,12 +236,12 @@ class _Comparer:
 
     def _largest_size(self, sides: Sequence[Side]) -> int:
         """The largest size that all these sides ran, or else that all can reach."""
-        run = [{other.n for other in self._observed if other[:-1] == side[:-1]} for side in sides]
+        run = [{other.n for other in self._observed if other._replace(n=side.n) == side} for side in sides]
         reach = min(max([*sizes, self._largest_pooled(side)]) for side, sizes in zip(sides, run, strict=True))
         return max(set.intersection(*run), default=reach)
 
     def _largest_pooled(self, side: Side) -> int:
-        cell = self._cells.get(side[:2])
+        cell = self._cells.get(side.cell)
         return cell.largest_pooled if cell and side.round == 1 else 0
 
     def _way(self, side: Side, source: str) -> Way | None:
@@ -244,7 +250,7 @@ class _Comparer:
         if source == "observed" or not self._largest_pooled(side):
             return None
         if side not in self._pooled:
-            self._pooled[side] = self._drawn(self._cells[side[:2]], side.n)
+            self._pooled[side] = self._drawn(self._cells[side.cell], side.n)
         return self._pooled[side]
 
     def _drawn(self, cell: Cell, n: int) -> Way | None:

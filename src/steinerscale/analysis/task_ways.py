@@ -18,6 +18,7 @@ from steinerscale.analysis.ways import (
     common_unit,
     cost_notes,
     costs_compare,
+    difference,
     join_notes,
     pair,
     side_by_side,
@@ -197,10 +198,13 @@ class Margin(NamedTuple):
 
 def margins(pairs: Sequence[Sequence[Way]], among: float, metric: str) -> list[Margin]:
     """Each way minus its baseline, with an interval that allows for its being one of `among` comparisons."""
-    task, paired, differences = pairs[0][0].cell.task, [pair(*two) for two in pairs], []
+    paired = [pair(way, baseline) for way, baseline in pairs]
+    task, differences = paired[0][0].cell.task, []
     for way, baseline in paired:
-        ours, theirs = way.point[metric], baseline.point[metric]
-        differences.append(team_difference(ours, theirs) if way.teams or baseline.teams else ours - theirs)
+        if way.teams:  # A verdict allows for rare misses even between two rounds of the same teams.
+            differences.append(team_difference(way.point[metric], baseline.point[metric]))
+        else:
+            differences.append(difference(way, baseline, metric))
     found = []
     for (way, baseline), estimate in zip(paired, task.estimate(differences, among), strict=True):
         if metric == task.score:

@@ -207,17 +207,27 @@ def pair(*ways: Way) -> list[Way]:
 def team_difference(ours: Statistic, theirs: Statistic) -> Statistic:
     """One score minus another, with an interval that allows for misses too rare to be among the items.
 
-    Teams that are right on every item show no variance, while a pooled vote at 99.3% varies smoothly. The plain
-    interval of their difference would then look sure.
+    Teams that are right on every item show no variance, and nor does a vote of nearly a whole pool. A vote from a deep
+    pool, at 99.3%, varies smoothly. The plain interval of such a difference would look sure.
     """
     plain = ours - theirs
     return replace(plain, scale="team_difference") if plain.scale == "share_difference" else plain
 
 
+def difference(way: Way, baseline: Way, metric: str) -> Statistic:
+    """One way's metric minus another's. It is a `team_difference` unless both are one cell's teams, or its pool's."""
+    ours, theirs = way.point[metric], baseline.point[metric]
+    one_cell = way.cell is baseline.cell and not (way.seats or baseline.seats)
+    if one_cell and bool(way.teams) == bool(baseline.teams):
+        return ours - theirs
+    return team_difference(ours, theirs)
+
+
 def contrast(way: Way, baseline: Way, metrics: Iterable[str], suffix: str = "") -> Point:
     """One way minus another, paired, in those of the metrics that both have."""
-    ours, theirs = (paired.point for paired in pair(way, baseline))
-    return {name + suffix: ours[name] - theirs[name] for name in metrics if name in ours and name in theirs}
+    way, baseline = pair(way, baseline)
+    shared = way.point.keys() & baseline.point.keys()
+    return {name + suffix: difference(way, baseline, name) for name in metrics if name in shared}
 
 
 def side_by_side(

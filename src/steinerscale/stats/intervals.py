@@ -43,6 +43,9 @@ class Estimate(NamedTuple):
     note: str | None = None
     """Why the value or the interval is NaN."""
 
+    def negated(self) -> "Estimate":
+        return self._replace(value=-self.value, low=-self.high, high=-self.low)
+
 
 def estimate(statistics: Sequence[Statistic], bootstrap: Bootstrap, level: float = 0.95) -> list[Estimate]:
     """Each statistic with its interval. Many at once cost little more than one."""
@@ -186,7 +189,7 @@ def _interval(statistic: Resampled, error: float, pivots: np.ndarray | None, lev
     if scale == "share":
         ends += with_unseen_items(value, items, level)
     if scale == "team_difference":
-        # Teams that are right on every item show no variance, so their gap to a smooth pooled vote would look sure.
+        # A side that is right on every item shows no variance, so its gap to a smooth pooled vote would look sure.
         ends += [value - unseen, value + unseen]
     lowest, highest = _RANGES[scale]
     low, high = max(min(ends), min(lowest, value)), min(max(ends), max(highest, value))

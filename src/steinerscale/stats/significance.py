@@ -7,9 +7,24 @@ from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtr, ndtri
 
 from steinerscale.stats.arrays import Floats
+from steinerscale.stats.statistic import Statistic
 
 POWER = 0.8
 _ENUMERATED = 18
+
+
+def paired_p(difference: Statistic) -> float:
+    """The two-sided p-value for a paired difference of two means.
+
+    Flipping signs takes the items' differences to be symmetric. Those of a `team_difference` may instead be many small
+    gains and a rare whole loss. So its p-value is at least the chance that the sample lacks every such loss, if they
+    are just common enough to cancel the gains. That is never above McNemar's p-value.
+    """
+    p = sign_flip_p(difference.columns[0])
+    if difference.scale != "team_difference" or math.isnan(p):
+        return p
+    none_in_sample = (1 - abs(difference.value)) ** int(difference.present.sum())
+    return max(p, min(2 * none_in_sample, 1))
 
 
 def sign_flip_p(differences: Floats) -> float:

@@ -14,7 +14,7 @@ from steinerscale.stats.arrays import Bools, Floats, ratio
 Scale = Literal["share", "share_difference", "team_difference", "fraction", "correlation", "positive", "real"]
 """The range of a statistic, which decides how its interval is guarded. A `share` is a mean of values from 0 to 1,
 and a `fraction` is any other ratio that cannot exceed 1, such as an ICC. A `team_difference` is a
-`share_difference` between teams as they were run and a value from the pool."""
+`share_difference` in which one side may vary smoothly, and the other only by rare, whole misses."""
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)

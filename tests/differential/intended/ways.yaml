@@ -101,10 +101,34 @@
   tables: [cost, equal_cost, mean_equal_cost, equal_cost_teams, mixes, prediction, chain, mean_chain]
   what: [low, high]
   where: {metric: [gain, gain_over_voting, minus_mean_member, error]}
-- reason: The same.
+- reason: >-
+    The same holds between cells, since the vote of a whole small pool is as coarse as a team. The p-value allows for
+    those misses too.
   tables: ["compare*", "*comparison"]
+  what: [low, high, p, p_holm]
+- reason: The same.
+  tables: ["*temperature", "*interventions"]
   what: [low, high]
-  where: {source: both}
+  where: {metric: "*_change"}
+- reason: The same.
+  tables: [team_differences]
+  what: [low, high]
+- reason: The same.
+  tables: [synthetic_mixes]
+  what: [low, high]
+  where: {metric: minus_mean_member}
+- reason: The same, for the largest teams against smaller ones that are drawn from them.
+  tables: ["*gains"]
+  what: [low, high]
+  where: {source: observed, round: 1, n_from: [1, 2]}
+- reason: The same, for the findings that rest on these intervals.
+  tables: [findings_evidence]
+  what: [low, high, note, verdict, verdict_on_simulated, items_needed]
+  where: {finding: [7, 12, 15]}
+- reason: The error of the chain with one error rate is a difference of shares, so it always has an interval.
+  tables: [chain, mean_chain]
+  what: [note]
+  where: {source: one_rate, metric: error}
 - reason: A text task with no grader says how many of its wrong answers contain the reference.
   tables: [health]
   what: [row added]

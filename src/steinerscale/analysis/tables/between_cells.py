@@ -11,7 +11,7 @@ from steinerscale.analysis.interfaces import ANALYSES, Analysis
 from steinerscale.analysis.mixes import briefing_of, models_by_condition, same_sampling, settings_but
 from steinerscale.analysis.results import CELL, Table
 from steinerscale.analysis.table_builder import TableBuilder, pick
-from steinerscale.analysis.ways import Way, contrast, pair
+from steinerscale.analysis.ways import Way, contrast, pair, team_difference
 
 TEMPERATURE = Table(
     "temperature",
@@ -86,7 +86,7 @@ def _add_sweep(sweep: Sequence[Cell], builder: TableBuilder) -> None:
             metrics = pick(way.point, names) | {"team_gain": team_gain}
             if way is not coldest:
                 metrics |= contrast(way, coldest, names, "_change")
-                metrics["team_gain_change"] = team_gain - team_gains[0]
+                metrics["team_gain_change"] = team_difference(team_gain, team_gains[0])
                 if "dispersion" in metrics:
                     dispersions = way.point["dispersion"], coldest.point["dispersion"]
                     metrics["dispersion_ratio"] = stats.quotient(*dispersions, "positive")

@@ -126,7 +126,7 @@ def _predictions(pools: _StepPools, observed: Mapping[int, Point]) -> Iterator[t
         for source, curve in (("predicted", chain(votes[:, n - 1])), ("one_rate", one_error_rate(accuracy, n))):
             point = {"chain": curve}
             if n in observed:
-                point["error"] = team_difference(curve, observed[n]["chain"])
+                point["error"] = team_difference(replace(curve, scale="share"), observed[n]["chain"])
             if source == "predicted":
                 point["potential"] = chain(passes[:, n - 1])
             yield source, n, point

@@ -52,7 +52,6 @@ def _add_against_members(
     if len(ways) < len(labels):
         return
     table = MIXES if mix.teams else SYNTHETIC_MIXES
-    minus = team_difference if mix.teams and not all(way.teams for way in ways) else stats.Statistic.__sub__
     for target in task.targets:
         keep = stats.average([way.point[target] for way in (mix, *ways)]).present
         if not keep.any():
@@ -60,11 +59,12 @@ def _add_against_members(
         ours, *theirs = (way.point[target].where(keep) for way in (mix, *ways))
         typical = stats.average(theirs, [weights[label] for label in labels])
         keys = {"target": target, "against": against}
-        metrics: Metrics = {"mix": ours, "mean_member": typical, "minus_mean_member": minus(ours, typical)}
+        metrics: Metrics = {"mix": ours, "mean_member": typical, "minus_mean_member": team_difference(ours, typical)}
         if target == task.type.error:
             metrics["reduction_from_mean_member"] = stats.reduction(ours, typical)
         builder.add_way(table, mix, metrics, **keys)
-        best, margin = task.smallest_margin(task.estimate([minus(ours, member) for member in theirs]), target)
+        margins = task.estimate([team_difference(ours, member) for member in theirs])
+        best, margin = task.smallest_margin(margins, target)
         metrics = {"best_member": theirs[best], "minus_best_member": margin}
         builder.add_way(table, mix, metrics, member=labels[best], item_set=item_set(keep), **keys)
         for label, member in zip(labels, theirs, strict=True):
@@ -98,7 +98,8 @@ def _add_choice(models: Sequence[Cell], n: int, keep: Bools, builder: TableBuild
         return stats.mean(-spread(scores, keep), "positive") if task.type.error else stats.share(spread(scores, keep))
 
     mix, singles = statistic(choice.mix_scores), list(map(statistic, choice.single_scores))
-    margins = list(map(allow_for_choosing, task.estimate([mix - single for single in singles])))
+    gains = task.estimate([team_difference(mix, single) for single in singles])
+    margins = list(map(allow_for_choosing, gains))
     best, gain = task.smallest_margin(margins, task.targets[-1])
     # Some mix nearly always leads by luck, so one is named only if mixing has won on held-out items.
     mixing_wins = gain.high < 0 if task.type.error else gain.low > 0
