@@ -9,7 +9,7 @@ import pytest
 from matplotlib.text import Text
 from reports import overview, real
 from studies import run
-from synthetic import Estimates, SyntheticLog, Votes, rows, team
+from synthetic import Estimates, SyntheticLog, Votes, condition, rows, team
 from views import charts, lines, shown_tables
 
 import steinerscale
@@ -322,6 +322,16 @@ def test_a_table_has_no_mean_over_some_of_the_models(tmp_path):
         log.add(np.zeros((4, size), int), real(model))
     table = shown_tables(overview(tmp_path, mean=True))["scaling-task"]
     assert [row["Team"] for row in table] == ["Mean of 3 models", "a", "b", "c"]
+
+
+def test_a_mix_under_another_condition_is_not_counted_among_the_models(tmp_path):
+    log = SyntheticLog(tmp_path, 4)
+    for model in "ab":
+        log.add(np.zeros((4, 3), int), real(model))
+    log.add(np.zeros((4, 2), int), team("mix", ["a", "b"], simulated=False), condition(temperature=1.0))
+    tables = shown_tables(overview(tmp_path, mean=True))
+    (summary,) = (table for name, table in tables.items() if name.startswith("summary"))
+    assert [row["Team"] for row in summary] == ["Mean of 2 models", "a", "b", "mix"]
 
 
 def test_as_many_items_are_not_taken_for_the_same_items(tmp_path):

@@ -15,6 +15,7 @@ from synthetic import Estimates, SyntheticLog, Votes, condition, row, value
 from steinerscale.analysis.cell.task import Options
 from steinerscale.analysis.interfaces import ANALYSES
 from steinerscale.analysis.pipeline import analyze_log
+from steinerscale.analysis.report_inputs import lists_by_priority
 from steinerscale.analysis.transcripts.rules import OVERLAPPING
 from steinerscale.logs.planned import items_kept_whole
 from steinerscale.logs.reading import Log
@@ -144,6 +145,15 @@ def test_lists_are_split_by_their_points(tmp_path):
     headings = ["All the points", "Half or more", "Under half", "No points"]
     assert [items_in(list_headed(page, each)) for each in headings] == [[item] for item in teams]
     assert "Reference: dog 50%; cat 30%; fish 20%\nRound 1, 50% of the points: dog ×2 (right); owl ×1" in page
+
+
+def test_teams_and_tasks_take_turns_for_the_room_on_the_page(tmp_path):
+    for task in ("x", "y"):
+        log = SyntheticLog(tmp_path, 3, task)
+        for model in "ab":
+            log.add([[0, 0, 0], [0, 1, 2], [1, 1, 1]], real(model))
+    groups = [cases.result.group for cases in lists_by_priority(with_lists(tmp_path))]
+    assert [group.team.label + group.task for group in groups] == ["ax", "ay", "bx", "by"] * 3
 
 
 def test_a_rare_right_answer_is_among_those_that_are_shown(tmp_path):

@@ -55,14 +55,7 @@ def read_report_inputs(
     log: Log, results: AnalyzedLog, filters: Mapping[str, object], reading_options: Sequence[str] = ()
 ) -> ReportInputs:
     """`filters` are the choices, beside the options, that the provenance should record."""
-    featured, tasks = {(scope.task, scope.condition) for scope in results.scopes}, set(results["cells"]["task"])
-
-    def priority(cases: CaseList) -> tuple[object, ...]:
-        """Real teams first, then featured conditions, then telling rules. Among equals, the tasks take turns."""
-        group, condition = cases.result.group, cases.result.condition
-        return group.simulated, (group.task, condition) not in featured, cases.rule not in TELLING, group.team.label
-
-    lists = sorted((cases for result in results.breakdowns for cases in result.lists.values()), key=priority)
+    tasks, lists = set(results["cells"]["task"]), lists_by_priority(results)
     to_read = list(_worth_reading(lists))
     return ReportInputs(
         log.root,
@@ -87,16 +80,31 @@ def item_counts(results: AnalyzedLog) -> pd.DataFrame:
     return mark(counts, results[UNFINISHED.name]) if UNFINISHED.name in results else counts
 
 
+def lists_by_priority(results: AnalyzedLog) -> list[CaseList]:
+    """Real teams first, then featured conditions, then telling rules. Among equals, teams and tasks take turns."""
+    featured = {(scope.task, scope.condition) for scope in results.scopes}
+    lists = [cases for result in results.breakdowns for cases in result.lists.values() if cases.listed]
+    earlier: Counter[object] = Counter()
+    priority = {}
+    for cases in lists:
+        group, condition = cases.result.group, cases.result.condition
+        rank = group.simulated, (group.task, condition) not in featured, cases.rule not in TELLING
+        priority[cases] = rank, earlier[rank, group.key], group.team.label
+        earlier[rank, group.key] += 1
+    return sorted(lists, key=lambda cases: priority[cases])
+
+
 def _worth_reading(lists: Sequence[CaseList]) -> Iterator[Case]:
     """The first item of each list, then the second, and so on. Whole replies of telling lists come round more often."""
-    in_turn = [
-        (position * (1 if listed.whole and cases.rule in TELLING else 3), listed.case)
-        for cases in lists
-        for position, listed in enumerate(cases.listed)
-        if listed.has_text
-    ]
+    by_turn: dict[int, list[Case]] = defaultdict(list)
+    for cases in lists:
+        for position, listed in enumerate(cases.listed):
+            if listed.has_text:
+                stride = 1 if listed.whole and cases.rule in TELLING else 3
+                by_turn[position * stride].append(listed.case)
+    in_order = dict.fromkeys(case for turn in sorted(by_turn) for case in by_turn[turn])
     members = 0
-    for case in list(dict.fromkeys(case for _, case in sorted(in_turn, key=lambda pair: pair[0])))[:_MOST_TRANSCRIPTS]:
+    for case in list(in_order)[:_MOST_TRANSCRIPTS]:
         if members + case.team_size <= _MOST_MEMBERS:
             members += case.team_size
             yield case

@@ -27,7 +27,6 @@ class Subject(NamedTuple):
 
     label: str
     rows: pd.DataFrame
-    models: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,8 @@ class Scope:
         if name not in self.tables:
             return pd.DataFrame()
         # Sentences, findings and figures ask for the same rows many times.
-        if (asked := (name, repr(sorted(keys.items())))) not in self._slices:
+        asked = name, repr(sorted(keys.items()))
+        if asked not in self._slices:
             if keys:
                 self._slices[asked] = where(self.task_rows(name), **keys)
             else:
@@ -89,17 +89,27 @@ class Scope:
         return self.task_rows(name, **{"condition": self.condition, **keys})
 
     def subjects(self, name: str, **keys: Any) -> list[Subject]:
-        """Each model that has such rows. With `mean`, their mean instead, where one speaks of their teams."""
-        own = self.rows(name, **keys)
+        """Each model that has such rows, or else their mean, if the scope shows that and it `stands_for` them."""
+        own = self.of_models(self.rows(name, **keys))
         if own.empty:
             return []
-        cells = self.task_rows("cells")
-        own = own[own["value"].notna() & own["team"].isin(cells.loc[~cells["mixed"], "team"])]
-        count = own["team"].nunique()
-        mean = self.rows(f"mean_{name}", teams=count, **keys) if self.mean else pd.DataFrame()
-        if not mean.empty and not largest(mean) == 1 < largest(own):
-            return [Subject(f"mean of {count} models", mean, count)]
+        mean = self.mean_rows(name, **{"condition": self.condition, **keys})
+        if stands_for(mean, own):
+            return [Subject(f"mean of {own['team'].nunique()} models", mean)]
         return [Subject(team, rows) for team, rows in own.groupby("team", sort=False)]
+
+    def of_models(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the rows that a mean over models takes in: they have a value, and are not of a mix."""
+        if rows.empty:
+            return rows
+        cells = self.task_rows("cells")
+        return rows[rows["value"].notna() & rows["team"].isin(cells.loc[~cells["mixed"], "team"])]
+
+    def mean_rows(self, name: str, **keys: Any) -> pd.DataFrame:
+        """The mean over all the models that have these `task_rows`. It has no rows unless the scope shows means."""
+        if not self.mean or f"mean_{name}" not in self.tables or (rows := self.task_rows(name, **keys)).empty:
+            return pd.DataFrame()
+        return self.task_rows(f"mean_{name}", teams=self.of_models(rows)["team"].nunique(), **keys)
 
     def protocols(self) -> list[str]:
         """The protocols that have later rounds, the debates first."""
@@ -116,6 +126,13 @@ class Scope:
 
     def setting(self, kind: builtins.type[_Setting], label: str) -> _Setting:
         return next(found for found in self.settings.values() if isinstance(found, kind) and found.label == label)
+
+
+def stands_for(mean: pd.DataFrame, models: pd.DataFrame) -> bool:
+    """Whether a mean may replace its models' rows. It must have all their conditions, and teams if they have any."""
+    if mean.empty or set(mean["condition"]) != set(models["condition"]):
+        return False
+    return not largest(mean) == 1 < largest(models)
 
 
 def where(frame: pd.DataFrame, **keys: Any) -> pd.DataFrame:

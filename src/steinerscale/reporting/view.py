@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from steinerscale.analysis.number_format import Unit, estimate_of, format_cost, interval, number
-from steinerscale.analysis.scopes import MOST_MODELS, Scope, largest, where
+from steinerscale.analysis.scopes import MOST_MODELS, Scope, stands_for
 from steinerscale.reporting.charts import PERCENT, Chart, Guide, Plot, Scale, Series, Shade, Style, paged
 from steinerscale.reporting.names import ShortNames, keyword
 
@@ -104,27 +104,33 @@ class View:
 
 def table_rows(scope: Scope, table: str, **keys: Any) -> pd.DataFrame:
     """A table's rows under the scope's condition. Those under `EVERY` condition go only to a task's first scope."""
-    if keys.setdefault("condition", scope.condition) is EVERY:
-        del keys["condition"]
-        if not scope.featured:
-            return pd.DataFrame()
-    rows = scope.task_rows(table, **keys)
+    if keys.get("condition") is EVERY and not scope.featured:
+        return pd.DataFrame()
+    rows = scope.task_rows(table, **_with_condition(scope, keys))
     return rows if rows.empty else rows.assign(table=table)
 
 
+def _with_condition(scope: Scope, keys: dict[str, Any]) -> dict[str, Any]:
+    """The keys as `Scope.task_rows` takes them: with the scope's condition by default, and with none for `EVERY`."""
+    keys = {"condition": scope.condition, **keys}
+    return {name: value for name, value in keys.items() if value is not EVERY}
+
+
 def select(scope: Scope, table: str, *, keep_models: bool = False, **keys: Any) -> pd.DataFrame:
-    """The same, but where the scope shows the mean over its models, that takes their place or goes before them."""
+    """`table_rows`, with any mean over the models in their place or, with `keep_models`, before them."""
     rows = table_rows(scope, table, **keys)
-    if rows.empty or not scope.mean or "team" not in rows:
+    if rows.empty or "team" not in rows:
         return rows
-    models = len(set(rows["team"]) - set(scope.mixes))
-    mean = table_rows(scope, f"mean_{table}", teams=models, **keys).assign(team=f"Mean of {models} models")
+    mean = scope.mean_rows(table, **_with_condition(scope, keys))
+    if mean.empty:
+        return rows
+    models = scope.of_models(rows)
+    mean = mean.assign(table=f"mean_{table}", team=f"Mean of {models['team'].nunique()} models")
     if keep_models:
         return joined(mean, rows)
-    lacks_the_teams = largest(mean) == 1 < largest(rows)
-    if mean.empty or lacks_the_teams or set(mean["condition"]) != set(rows["condition"]):
+    if not stands_for(mean, models):
         return rows
-    return joined(mean, where(rows, team=scope.mixes))
+    return joined(mean, rows[~rows["team"].isin(models["team"])])
 
 
 def joined(*frames: pd.DataFrame) -> pd.DataFrame:
