@@ -76,7 +76,8 @@ def claims(ways: TaskWays, choices: Sequence[BudgetChoice]) -> Iterator[Claim]:
     asked = [_unless_withheld(claim) for claim in (*asked, *map(_budget, choices))]
     counts = Counter(claim.question for claim in asked if claim.rivals)
     counts["size"], counts["cap"] = len(ways.votes), len(teams)
-    among = {question: count * len(+counts) for question, count in counts.items()}
+    questions = sum(count > 0 for count in counts.values())
+    among = {question: count * questions for question, count in counts.items()}
     for claim in asked:
         judged = _judged(claim, among[claim.question]) if claim.rivals else claim
         # That dearer rounds beat round 1 says little. That they lose to it says much, as does a curve that turns down.
@@ -112,8 +113,8 @@ def _judged(claim: Claim, among: int) -> Claim:
 
 def _with_margin(claim: Claim, margin: Margin, verdict: str, metric: str) -> Claim:
     way, baseline, estimate = margin
-    short = [side.note for side in (way, baseline) if side.source == "partial"]
-    note = join_notes(estimate.note, claim.note, *short[-1:])
+    short_pools = next((side.note for side in (baseline, way) if side.source == "partial"), None)
+    note = join_notes(estimate.note, claim.note, short_pools)
     return replace(claim, way=way, baseline=baseline, estimate=estimate, verdict=verdict, metric=metric, note=note)
 
 
@@ -209,12 +210,14 @@ def _size(ways: TaskWays, largest: Way, among: int) -> Claim:
         return replace(claim, note=cell.no_pool)
     if largest.n < _FEWEST_FOR_A_SIZE:
         return replace(claim, note=f"it takes {_FEWEST_FOR_A_SIZE} or more replies to nearly every item")
-    metric, smaller = cell.task.targets[-1], [way for n, way in ways.votes[cell].items() if n < largest.n]
+    metric = cell.task.type.error or cell.task.score
+    smaller = [way for n, way in ways.votes[cell].items() if n < largest.n]
     behind = {margin.way.n: margin for margin in margins([(way, largest) for way in smaller], among, metric)}
     shortfalls = {n: margin.estimate for n, margin in behind.items()}
-    tolerance = _TOLERANCE * largest.point[metric].value
-    if not cell.task.type.error:
-        shortfalls = {n: Estimate(-lead.value, -lead.high, -lead.low) for n, lead in shortfalls.items()}
+    if cell.task.type.error:
+        tolerance = _TOLERANCE * largest.point[metric].value
+    else:
+        shortfalls = {n: lead.negated() for n, lead in shortfalls.items()}
         tolerance = _TOLERANCE
     enough = stats.sufficient_size([*behind, largest.n], list(shortfalls.values()), tolerance)
     # Near its end any curve is flat, so a size counts only if the curve goes on to twice that size.
@@ -251,7 +254,8 @@ def _cap(team: Way, among: int) -> Claim:
     lead = shown(unfound - lost)
     if lead.low > 0:
         return cap("members", potential)
-    if lost.value >= _LEAST_GAP and (beyond_guessing := _beyond_guessing(cell)) and not shown(beyond_guessing).low > 0:
+    beyond_guessing = _beyond_guessing(cell) if lost.value >= _LEAST_GAP else None
+    if beyond_guessing and not shown(beyond_guessing).low > 0:
         return cap("not_shown", potential, "a member who was right may only have guessed")
     if lead.high < 0:
         return cap("combining", loss)

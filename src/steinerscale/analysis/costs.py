@@ -85,15 +85,18 @@ class Meter:
         """For each team that took this turn, its cost and that of all that led to it, up to the round `until`."""
         turns, last = self._cell.turns_to(stage, role), self._cell.turns.of(stage, role)[size]
         total, before = _nothing(len(last.item)), None
-        for turn in (turn for turn in turns if turn[0].round <= until):
+        for turn in turns:
             turn_stage, turn_role = turn
+            if turn_stage.round > until:
+                continue
             if not (teams := self._cell.turns.of(*turn).get(size)):
                 return total.times(math.nan)
             quoted = 0 if turn == turns[-1] else math.inf
             if turn_role == "member":
-                readers = [reader for reader in turns if reader[0].round == turn_stage.round + 1]
+                readers = [(later, speaker) for later, speaker in turns if later.round == turn_stage.round + 1]
                 quoted = max((self._quoted_by(*reader) for reader in readers), default=0)
-            if (key := (*turn, size, quoted)) not in self._turn_costs:
+            key = turn_stage, turn_role, size, quoted
+            if key not in self._turn_costs:
                 self._turn_costs[key] = self._of_rows(teams.rows, self._hits(*turn, teams, before), quoted)
             cost = self._turn_costs[key]
             total += replace(cost, amounts=_for_teams(last, teams, cost.amounts.T, np.nan).T)

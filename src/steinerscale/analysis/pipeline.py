@@ -144,7 +144,8 @@ def analyze_log(
         for read in _read_ahead(log, own_groups, task):
             unfinished.add(task, read.group.team.id, read.turns)
             for cell in cells_of(read, task):
-                kept, any_cell = analyses.add_cell(cell), True
+                any_cell = True
+                kept = analyses.add_cell(cell)
                 if item_lists:
                     listed += breakdowns(cell, len(groups))
                 analyses.put_aside(cell, kept)

@@ -51,7 +51,8 @@ class TableBuilder:
         self._pending: list[_PendingRow] = []
 
     def start(self, task: AnalyzedTask, *, several_models: bool) -> None:
-        self._task, self._means = task, _ModelMeans(task) if several_models else None
+        self._task = task
+        self._means = _ModelMeans(task) if several_models else None
         self._known: dict[object, tuple[Estimate, str]] = {}
         """By `_identity`, a statistic's interval and the name of its items."""
 
@@ -217,7 +218,9 @@ class _ModelMeans:
         if not math.isfinite(value.value):
             return
         key = _MeanKey(row.table, row.keys["simulated"], row.metric, tuple(map(row.keys.get, row.table.mean_keys)))
-        mean = self._means.get(key) or self._means.setdefault(key, _Mean(len(self._means)))
+        if key not in self._means:
+            self._means[key] = _Mean(number=len(self._means))
+        mean = self._means[key]
         mean.teams.append((row.keys["team"], row.keys.get("other")))
         if (items := row.averaged_on) is not None:
             mean.common = items if mean.common is None else mean.common & items
@@ -238,7 +241,8 @@ class _ModelMeans:
         fullest: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for key, mean in self._means.items():
             fullest[key.curve] = max(fullest[key.curve], mean.teams, key=len)
-        kept = [(key, mean) for key, mean in self._means.items() if mean.teams[1:] and mean.teams == fullest[key.curve]]
+        of_several = [(key, mean) for key, mean in self._means.items() if len(mean.teams) > 1]
+        kept = [(key, mean) for key, mean in of_several if mean.teams == fullest[key.curve]]
         self._narrow({mean.number: mean for _, mean in kept if mean.total and mean.left_out})
         for start in range(0, len(kept), _MEANS_AT_ONCE):
             batch = kept[start : start + _MEANS_AT_ONCE]

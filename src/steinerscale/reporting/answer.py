@@ -74,10 +74,14 @@ class _Team(NamedTuple):
         wins = [claim for claim in self.candidates if claim.verdict == "better"]
         return max(wins, key=lambda claim: (not _before_its_cost(claim), self.rank(claim)), default=None)
 
-    def rank(self, claim: _Claim) -> tuple[bool, float]:
-        """Whether a claim's way has all the team's items, and its score. Those that it lacks may be the hard ones."""
+    def has_all_items(self, claim: _Claim) -> bool:
+        """Whether a claim's way is over as many items as the team's round 1."""
         largest = self.asked("helps").way
-        return largest is None or claim.way.items >= largest.items, claim.way.values.get(self.scope.score, 0)
+        return largest is None or claim.way.items >= largest.items
+
+    def rank(self, claim: _Claim) -> tuple[bool, float]:
+        """A way ranks by its score, but after all others if it lacks items, since those may be the hard ones."""
+        return self.has_all_items(claim), claim.way.values.get(self.scope.score, 0)
 
     def over_control(self, claim: _Claim) -> _Claim | None:
         """A protocol's smallest margin over its controls."""
@@ -85,6 +89,11 @@ class _Team(NamedTuple):
 
     def says(self, sentence: str) -> str:
         return f"With {self.who}, {sentence}" if self.who else sentence[0].upper() + sentence[1:]
+
+
+class _TeamClaim(NamedTuple):
+    team: _Team
+    claim: _Claim
 
 
 class Answer:
@@ -220,7 +229,9 @@ def _line(team: _Team) -> dict[str, str]:
     else:
         accuracy = scope.rows("summary", team=helps.team, metric="accuracy")
         alone = plain(accuracy["value"].iloc[0], "share") if len(accuracy) else ""
-        reached, gain, potential = "", "not measured", potential and f"{potential} (N={helps.n})"
+        reached, gain = "", "not measured"
+        if potential:
+            potential += f" (N={helps.n})"
     enough = {"suffices": str(size.n), "rising": f"over {size.n}"}
     causes = {
         "members": "what no member has",
@@ -287,23 +298,24 @@ def _helps(teams: Sequence[_Team]) -> str:
         elif own:
             parts.append(f"{verb} one agent in {len(own)} of {len(teams)} cases")
     sentence = f"A team {', and '.join(parts)}"
-    reasons = {claim.note for team in teams if (claim := team.asked("helps")).verdict == NOT_MEASURED}
+    claims = [team.asked("helps") for team in teams]
+    reasons = {claim.note for claim in claims if claim.verdict == NOT_MEASURED}
     return f"{sentence} ({reasons.pop()})." if len(reasons) == 1 else f"{sentence}."
 
 
 def _harm(teams: Sequence[_Team]) -> str | None:
     """The protocol that loses most of what its team had in round 1."""
-    if not (losses := [(team, claim) for team in teams for claim in team.protocols("round_1")]):
+    if not (losses := [_TeamClaim(team, claim) for team in teams for claim in team.protocols("round_1")]):
         return None
-    team, claim = min(losses, key=lambda loss: loss[1].value)
+    team, claim = min(losses, key=lambda loss: loss.claim.value)
     return team.says(_worded(claim, _in_a_team(claim), "its own round 1") + ".")
 
 
 def _turns_down(teams: Sequence[_Team]) -> str | None:
     """The verifier that is most misled by more replies to choose from."""
-    if not (falls := [(team, claim) for team in teams for claim in team.protocols("peak")]):
+    if not (falls := [_TeamClaim(team, claim) for team in teams for claim in team.protocols("peak")]):
         return None
-    team, claim = min(falls, key=lambda fall: fall[1].value)
+    team, claim = min(falls, key=lambda fall: fall.claim.value)
     peak, last = (f"{way.share(claim.metric)} at N={way.n}" for way in (claim.baseline, claim.way))
     fall = format_estimate(claim.estimate, "points")
     return team.says(f"{claim.way.method} turns down as N grows, from {peak} to {last}: {fall}.")
@@ -311,18 +323,18 @@ def _turns_down(teams: Sequence[_Team]) -> str | None:
 
 def _best_protocol(teams: Sequence[_Team]) -> str | None:
     """The clearest win at equal cost or, without one, the protocol that scores most among those not measured."""
-    if winners := [(team, winner) for team in teams if (winner := team.winner)]:
-        return _win(*max(winners, key=lambda win: win[1].low))
+    if wins := [_TeamClaim(team, team.winner) for team in teams if team.winner]:
+        return _win(*max(wins, key=lambda win: win.claim.low))
     if not (tried := [(team, claim) for team in teams for claim in team.candidates]):
         return None
-    if not (unmeasured := [(team, claim) for team, claim in tried if claim.verdict == NOT_MEASURED]):
+    if not (unmeasured := [_TeamClaim(team, claim) for team, claim in tried if claim.verdict == NOT_MEASURED]):
         rules = {_plain_rule(team) for team, _ in tried}
         rival = f"a {rules.pop() if len(rules) == 1 else 'round-1 team'} of equal cost"
         all_lose = all(claim.verdict == "worse" for _, claim in tried)
         return f"Every protocol loses to {rival}." if all_lose else f"No protocol is shown to beat {rival}."
-    team, claim = max(unmeasured, key=lambda found: found[0].rank(found[1]))
+    team, claim = max(unmeasured, key=lambda found: found.team.rank(found.claim))
     subject, reason = _in_a_team(claim), claim.note
-    if team.rank(claim)[0]:
+    if team.has_all_items(claim):
         subject += f" scores {claim.way.share(team.scope.score)}, but"
     if (replies := math.ceil(claim.voters or 0)) > 1:
         reason = f"that takes {replies:,} round-1 replies to each item (samples: {replies})"
@@ -353,9 +365,11 @@ def _cap(teams: Sequence[_Team]) -> str | None:
         "bias": "most of the team's error is the model's bias on each item, which averaging cannot remove",
         "noise": "most of the team's error is still noise, which more members would reduce",
     }.get(claim.verdict)
-    if cause and len(teams) == 1 and claim.metric == "team_bias_share":
+    if cause is None:
+        return None
+    if len(teams) == 1 and claim.metric == "team_bias_share":
         cause += f" (the bias is {format_estimate(claim.estimate, 'share')} of its squared error)"
-    return cause and f"In round 1, {cause}."
+    return f"In round 1, {cause}."
 
 
 def _lowest(claims: Iterable[_Claim]) -> _Claim | None:

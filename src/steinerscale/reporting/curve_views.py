@@ -142,7 +142,10 @@ def largest_teams(scope: Scope) -> View | None:
         joined(ends, *beside),
         ("team", "n"),
         [
-            *(ONE_AGENT, best, actual, GAIN),
+            ONE_AGENT,
+            best,
+            actual,
+            GAIN,
             Metric("mae_reduction", "fall in MAE"),
             Metric("within_order_median", "with the median"),
         ],
@@ -541,8 +544,5 @@ def _potential_and_actual(scope: Scope) -> Iterator[pd.DataFrame]:
             yield pair("Discretionary", where(rows, metric="pass"), where(rows, metric="accuracy"))
 
 
-FURTHER_VIEWS = (
-    *(rounds, revision, selectors, chain, chain_lengths, chain_breaks),
-    *(coverage, categories, squared_error, item_biases, temperature, prompts, forecast),
-)
-"""Those that follow the costs on the page: first of the protocols, and then of round 1."""
+PROTOCOL_VIEWS = (rounds, revision, selectors, chain, chain_lengths, chain_breaks)
+ROUND_1_VIEWS = (coverage, categories, squared_error, item_biases, temperature, prompts, forecast)

@@ -119,7 +119,8 @@ class Cell:
         elif protocol and not protocol.follows:
             plans = protocol.turns_before(stage.round, role)
         turns = dict.fromkeys((Stage(label, plan.round) if plan.round > 1 else FIRST, plan.role) for plan in plans)
-        return [*(turn for turn in turns if turn[1] == "member" or self.turns.of(*turn)), (stage, role)]
+        taken = [(earlier, who) for earlier, who in turns if who == "member" or self.turns.of(earlier, who)]
+        return [*taken, (stage, role)]
 
     @cached_property
     def no_verdict(self) -> str | None:

@@ -144,7 +144,8 @@ class AnalyzedTask:
             item = self.by_id[self.ids[place]]
             entry = item.subsets if column == "subset" and item.subsets else item.column(column)
             values = entry if isinstance(entry, list | tuple) else [entry]
-            for name in set(map(_category_name, values)) - {""} or {_NO_CATEGORY}:
+            names = set(map(_category_name, values)) - {""}
+            for name in names or {_NO_CATEGORY}:
                 places[name].append(place)
         if places.keys() <= {_NO_CATEGORY}:
             return {}
@@ -195,9 +196,12 @@ def _models(log: Log, given_prices: Mapping[str, Any]) -> tuple[dict[str, str], 
 def _task_type(items: Iterable[Item]) -> tuple[TaskType, str | None]:
     """The type that the items share. Failing that it is disjunctive, since any answers can vote, with a note on why."""
     names = sorted({item.task_type or "disjunctive" for item in items}) or ["disjunctive"]
-    if len(names) == 1 and names[0] in TASK_TYPES:
+    if len(names) > 1:
+        reason = "its items are of several task types"
+    elif names[0] in TASK_TYPES:
         return TASK_TYPES[names[0]], None
-    reason = "its items are of several task types" if names[1:] else f"no loaded plugin has its task type '{names[0]}'"
+    else:
+        reason = f"no loaded plugin has its task type '{names[0]}'"
     return TASK_TYPES["disjunctive"], f"{AS_DISJUNCTIVE}, because {reason}"
 
 

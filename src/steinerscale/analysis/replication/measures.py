@@ -270,5 +270,5 @@ def fine_tuning(scope: Scope) -> Iterator[Measure]:
         estimate = estimate_of(row)
         if theirs.adapter:
             team, other = other, team
-            estimate = estimate._replace(value=-estimate.value, low=-estimate.high, high=-estimate.low)
+            estimate = estimate.negated()
         yield Measure(team, scope.condition, f"N = {row['n']}, against {other}", estimate)

@@ -83,7 +83,7 @@ def _counts(cell: Cell, stage: Stage) -> Metrics:
     curve, item = cell.observed[stage], np.concatenate([teams.item for teams in by_size.values()])
     note = None
     if curve.left_out:
-        sizes = ", ".join(map(str, curve.left_out[:10])) + (", ..." if curve.left_out[10:] else "")
+        sizes = ", ".join(map(str, curve.left_out[:10])) + (", ..." if len(curve.left_out) > 10 else "")
         note = f"too few items, or untypical ones, have a complete team of {sizes}"
     return counts | {
         "teams": Estimate(len(item), items=len(np.unique(item))),

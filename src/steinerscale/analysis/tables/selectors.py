@@ -49,8 +49,6 @@ EARLY_STOPPING = Table(
 _LEADS = {"certain": None, "lead_2": 2, "lead_3": 3, "lead_5": 5}
 _MEMBERS_IN_ALL = 300_000
 """How many members are asked in all the orders together. The mean over orders is then good to a fifth of a point."""
-
-
 _LEAST_LOSS = 0.01
 
 
@@ -105,7 +103,9 @@ def _add_rules_side_by_side(cell: Cell, builder: TableBuilder) -> None:
                 if metrics["recovered"].value == 0:
                     metrics["recovered"] = zero
             builder.add_way(DISCRETIONARY, way, metrics, shared.note, rule=way.selector or "vote")
-        best = stats.crossfit_best([way.score for way in ways], cell.task.seed("folds")) if ways[1:] else plain.score
+        best = plain.score
+        if len(ways) > 1:
+            best = stats.crossfit_best([way.score for way in ways], cell.task.seed("folds"))
         (of_best,) = recovery(cell.task, [(best, plain.score, plain.point["pass"])])
         builder.add(DISCRETIONARY, cell, of_best, shared.note, rule="best", n=plain.n)
 

@@ -14,7 +14,7 @@ from steinerscale import stats
 from steinerscale.analysis.cell.cell import Cell, cells_of
 from steinerscale.analysis.cell.chains import relayed
 from steinerscale.analysis.cell.replies import FIRST, GroupReplies, Replies, Teams, read_group
-from steinerscale.analysis.cell.task import AnalyzedTask, Options, known_labels
+from steinerscale.analysis.cell.task import AnalyzedTask, Options, known_labels, select, setting_labels
 from steinerscale.analysis.transcripts import rules
 from steinerscale.analysis.transcripts.rules import RULES, TELLING, Outcomes, Phase
 from steinerscale.core import Item
@@ -108,8 +108,9 @@ def find_cases(log: Log, rule: str | None, wanted: Wanted, *, count: int, seed: 
         task, items = task_named(group.task), _items(log, group.task, wanted)
         if rule and not RULES[rule].suits(task.type.name):
             any_wanted = True
-        elif items != [] and (searched := list(_search(read_group(log, group, task, items), task, rule, wanted))):
-            any_wanted = True
+        elif items != []:
+            searched = list(_search(read_group(log, group, task, items), task, rule, wanted))
+            any_wanted |= bool(searched)
             if cases := _most_readable(searched, count, f"{seed} {rule}"):
                 found.append(cases)
         if len(found) == count:
@@ -123,17 +124,12 @@ def find_cases(log: Log, rule: str | None, wanted: Wanted, *, count: int, seed: 
 
 def _groups(log: Log, wanted: Wanted, seed: int) -> list[Group]:
     """Real teams before simulated ones, and the tasks in turn."""
-    log.refuse_left_out(wanted.tasks, wanted.teams)
-    groups = log.groups()
-    tasks = known_labels("task", wanted.tasks, {group.task for group in groups})
-    groups = [group for group in groups if group.task in tasks]
-    teams = known_labels("team", wanted.teams, {group.team.label for group in groups})
-    groups = [group for group in groups if group.team.label in teams]
-    for kind, label in (("condition", wanted.condition), ("protocol", wanted.protocol)):
-        if label is not None:
-            known_labels(kind, [label], {setting.label for setting in log.settings.values() if setting.type == kind})
+    selection = select(log, Options(), wanted.tasks, wanted.teams)
+    groups = [group for of_task in selection.values() for group in of_task]
+    known_labels("condition", wanted.condition, setting_labels(log, "condition"))
+    known_labels("protocol", wanted.protocol, setting_labels(log, "protocol"))
     if wanted.item is not None:
-        ids = {entry.label for task in {group.task for group in groups} for entry in log.catalog.items(task).values()}
+        ids = {entry.label for task in selection for entry in log.catalog.items(task).values()}
         if wanted.item not in ids:
             raise SteinerscaleError(f"The log has no item '{wanted.item}'. Its ids look like '{min(ids)}'.")
     by_task: dict[str, list[Group]] = {}
