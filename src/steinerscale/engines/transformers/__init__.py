@@ -28,8 +28,15 @@ class TransformersBackend(LocalBackend):
     name = "transformers"
     Options = TransformersOptions
     libraries = ("torch", "transformers", "llguidance")
-    # By default torch's threads spin while they wait, and on a busy machine take the core from the one they wait for.
-    environment = MappingProxyType({"OMP_WAIT_POLICY": "PASSIVE"})
+    environment = MappingProxyType(
+        {
+            # By default torch's threads spin while they wait, and so can take the core from the one they wait for.
+            "OMP_WAIT_POLICY": "PASSIVE",
+            # In bfloat16 on a CPU, oneDNN keeps a kernel for each shape of batch. Its default of 1,024 takes gigabytes.
+            "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+            "LRU_CACHE_CAPACITY": "64",
+        }
+    )
 
     def start(self, source: ModelSource, options: TransformersOptions, longest: int) -> Engine:
         from steinerscale.engines.transformers.engine import TransformersEngine
