@@ -60,6 +60,20 @@ def prompts(logs):
     return [pair for item in log.catalog.items(group.task) for pair in ItemPrompts(log, group, item)]
 
 
+def test_a_protocol_may_refuse_the_sizes_and_rounds_that_its_study_does_not_have(tmp_path):
+    source = """class Mine(Debate):
+    name: str = "mine"
+
+    def turns(self, size, rounds):
+        assert (size, rounds) == (3, 2), "one revision by three members"
+        return [TurnPlan(2)]
+"""
+    run(tmp_path, **plugin(tmp_path, source), team_sizes=[3], rounds=2)
+    assert set(read_logs(tmp_path / "logs")["round"]) == {1, 2}
+    with pytest.raises(SteinerscaleError, match="one revision by three members"):
+        run(tmp_path, **plugin(tmp_path, source), team_sizes=[2], rounds=2)
+
+
 def test_in_the_example_only_dissenters_are_asked_and_its_log_needs_no_plugin(tmp_path):
     assert run_study(load_study(EXAMPLE / "study.yaml"), tmp_path).exit_status == 0
     unload_plugins()

@@ -15,6 +15,7 @@ from steinerscale.analysis.transcripts.logged_prompts import ItemPrompts
 from steinerscale.core import Step
 from steinerscale.errors import SteinerscaleError
 from steinerscale.logs.reading import Log
+from steinerscale.plugins import unload_plugins
 from steinerscale.protocols.built_in import Relay
 from steinerscale.running.status import read_status
 from steinerscale.tasks import TaskSpec, load_task
@@ -275,3 +276,14 @@ def test_steps_that_cannot_be_read_in_any_row_are_not_passed_over(tmp_path):
     path = task(tmp_path, [{"question": "Q?", "answer": 1, "steps": "[{“question”: “All?”}]"}])[0]["path"]
     with pytest.raises(SteinerscaleError, match="line 1: 'steps' must be a list"):
         read_items(path)
+
+
+@pytest.mark.parametrize("turns", ["", "    def turns(self, size, rounds): return ()\n"], ids=["inherited", "none"])
+def test_a_plugin_in_steps_need_not_list_its_turns(tmp_path, request, turns):
+    request.addfinalizer(unload_plugins)
+    (tmp_path / "mine.py").write_text(
+        "from steinerscale.plugins import PROTOCOLS, ProtocolSpec\n@PROTOCOLS.register\nclass Mine(ProtocolSpec):\n"
+        "    name: str = 'mine'\n    in_steps = True\n    default_template = 'relay'\n"
+        f"    def views(self, turn): return ()\n    def passed_on(self, answers, seed): return None\n{turns}"
+    )
+    assert run(tmp_path, **STUDY | {"protocol": "mine"}, plugins=["mine.py"], tasks=task(tmp_path)) == TOTAL

@@ -89,7 +89,7 @@ class ProtocolSpec(Spec):
     unsuited_to: ClassVar[tuple[str, ...]] = ()
     """The task types on whose items it takes no turns."""
     in_steps: ClassVar[bool] = False
-    """Whether its turns are an item's `steps`. It then needs `passed_on`, and `rounds` is one more than the steps."""
+    """Whether its members answer an item's `steps` in turn. Then `passed_on` replaces `turns` and `views`."""
 
     def turns(self, size: int, rounds: int) -> Iterable[TurnPlan]:
         """The turns of a team of `size` in a study of so many `rounds`. By default, the members speak in each."""

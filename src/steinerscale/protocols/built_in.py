@@ -248,9 +248,6 @@ class Relay(ProtocolSpec):
     default_template = "relay"
     in_steps = True
 
-    def turns(self, size: int, rounds: int) -> Iterable[TurnPlan]:
-        return [TurnPlan(round, role) for round in range(2, rounds + 1) for role in ("step", "guided")]
-
     def views(self, turn: TurnState) -> Sequence[View | None]:
         return ()
 

@@ -21,7 +21,7 @@ from steinerscale.settings import ConditionSetting, MemberSetting, ProtocolSetti
 from steinerscale.spec_types import ModelSpec
 from steinerscale.study.examples import as_examples, read_examples
 from steinerscale.study.grid import MAX_GENERATIONS, Condition, Grid, Member, Team
-from steinerscale.study.resolved_protocols import Protocol, meaning_of
+from steinerscale.study.resolved_protocols import Protocol, checked_turns, meaning_of
 from steinerscale.study.spec import PromptSpec, Study
 from steinerscale.tasks import Task
 
@@ -57,6 +57,7 @@ class _Builder:
         self._study, self._tasks, self._resolve, self._patterns = study, tasks, resolve, patterns
         self._kinds = sorted({item.kind for task in tasks for item in task.items})
         self._example_task = read_examples(study.examples.as_task(study.tasks)) if study.examples else None
+        self._sizes = {*study.team_sizes, *map(len, study.mixes.values())}
         self._models: dict[str, Model] = {}
         self._template = cache(partial(load_template, kinds=self._kinds))
         self._conditions = cache(self._build_conditions)  # Teams that have the same conditions share the objects.
@@ -222,9 +223,7 @@ class _Builder:
         template = self._template(spec.template or spec.default_template)
         model = self._named_model(spec.judge_model) if spec.judge_model else None
         label = self._protocol_label(spec, model, template)
-        # Peers and later rounds are added, so that a smaller study does not give the same id another meaning.
-        sizes = {2, *study.team_sizes, *map(len, study.mixes.values())}
-        described: dict[str, Any] = {"meaning": meaning_of(spec, sizes, max(study.rounds, 3)).model_dump()}
+        described: dict[str, Any] = {"meaning": meaning_of(spec, self._sizes, study.rounds).model_dump()}
         if isinstance(spec, Judge):
             described |= {"model": model and model.label, "source": model and model.record}
 
@@ -255,7 +254,8 @@ class _Builder:
         """The start of a reply says the most if it has the answer. That of a program has little but its docstring."""
         if not answers_first or self._kinds == ["code"]:
             return "whole"
-        if "code" in self._kinds and not spec.in_steps and list(spec.turns(2, self._study.rounds)):
+        has_turns = any(checked_turns(spec, size, self._study.rounds) for size in self._sizes)
+        if "code" in self._kinds and has_turns and not spec.in_steps:
             raise SteinerscaleError(
                 f"By default '{spec.name}' quotes {spec.answer_first_peer_tokens} tokens of each reply, which would "
                 "cut programs short. Give it `peer_tokens: whole`, or put the code task in a study file of its own."

@@ -1,11 +1,12 @@
 """A study's protocol or judge, with its template and model. All that a protocol's code returns is checked here."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from steinerscale.core import ROLE_ORDER, Item, TurnPlan
-from steinerscale.errors import SteinerscaleError
+from steinerscale.errors import PluginError, SteinerscaleError
 from steinerscale.models import Model
 from steinerscale.protocols.base import PROTOCOLS, ProtocolSpec, TurnState, View
 from steinerscale.protocols.built_in import Judge
@@ -43,7 +44,7 @@ class Protocol:
         """The turns of a team of `size` on an item of so many steps, each after all that it reads."""
         rounds = steps + 1 if self.spec.in_steps else self.rounds
         if (size, rounds) not in self._turns:
-            turns = _checked_turns(self.spec, size, rounds)
+            turns = checked_turns(self.spec, size, rounds)
             if self.follows:
                 spoken = {plan.round for plan in self.follows.turns(size) if plan.role == "member"}
                 turns = tuple(plan for plan in turns if plan.round - 1 in spoken)
@@ -88,9 +89,13 @@ class Protocol:
                     )
 
 
-def meaning_of(spec: ProtocolSpec, sizes: Iterable[int], rounds: int) -> Meaning:
+def meaning_of(spec: ProtocolSpec, sizes: Collection[int], rounds: int) -> Meaning:
     """What the log must know of a protocol's turns, to analyse them without its code."""
-    plans = [plan for size in sizes for plan in _checked_turns(spec, size, rounds)]
+    plans = [plan for size in sizes for plan in checked_turns(spec, size, rounds)]
+    # Peers and later rounds are added, so that a smaller study does not give the same id another meaning.
+    for size in {2, *sizes}:
+        with suppress(PluginError):  # A plugin may refuse a team or a round that the study does not have.
+            plans += checked_turns(spec, size, max(rounds, 3))
     speaking = {plan.role for plan in plans}
     answering = {plan.role for plan in plans if plan.answers}
     read = {"step" if spec.in_steps else "member", *(earlier.role for plan in plans for earlier in plan.reads)}
@@ -105,13 +110,15 @@ def meaning_of(spec: ProtocolSpec, sizes: Iterable[int], rounds: int) -> Meaning
     )
 
 
-def _checked_turns(spec: ProtocolSpec, size: int, rounds: int) -> tuple[TurnPlan, ...]:
+def checked_turns(spec: ProtocolSpec, size: int, rounds: int) -> tuple[TurnPlan, ...]:
     """The protocol's turns in the order in which they are taken."""
+    if spec.in_steps:
+        return tuple(TurnPlan(round, role) for round in range(2, rounds + 1) for role in ("step", "guided"))
     with PROTOCOLS.blame(spec.name):
         if "model" in type(spec).model_fields and not isinstance(spec, Judge):
             raise ValueError("only a subclass of `Judge` can have a setting called 'model'")
         turns = list(spec.turns(size, rounds))
-        roles = ("step", "guided") if spec.in_steps else ("member", "reviewer", "critic", "judge")
+        roles = ("member", "reviewer", "critic", "judge")
         for plan in turns:
             if plan.role not in roles:
                 raise ValueError(f"a turn has the role {plan.role!r}, which is none of {', '.join(roles)}")
@@ -121,18 +128,18 @@ def _checked_turns(spec: ProtocolSpec, size: int, rounds: int) -> tuple[TurnPlan
         for plan in turns:
             if plan.order in taken:
                 raise ValueError(f"round {plan.round} can have no further {plan.role}'s turn")
-            if plan.role != "guided" and plan.round != last + 1:
+            if plan.round != last + 1:
                 raise ValueError(f"its {plan.role}'s turn after the members' round {last} must be round {last + 1}")
             if plan.one_speaker and not isinstance(spec, Judge):
                 raise ValueError(f"a {plan.role}'s turn needs a subclass of `Judge`")
             if plan.borrows and (plan.role != "member" or any(other.reads for other in turns)):
                 raise ValueError("only members can borrow, and only in a protocol whose turns have no `reads`")
-            if plan.reads and (spec.in_steps or any(earlier.order not in taken for earlier in plan.reads)):
+            if any(earlier.order not in taken for earlier in plan.reads):
                 raise ValueError(
                     f"the {plan.role}'s turn in round {plan.round} reads one that does not come before it. A round's "
                     "order is reviewer, critic, judge, member"
                 )
             taken.add(plan.order)
-            if plan.role in ("member", "step"):
+            if plan.role == "member":
                 last = plan.round
     return tuple(turns)
