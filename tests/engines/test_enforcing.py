@@ -6,8 +6,9 @@ from importlib.util import find_spec
 import pytest
 from support import require
 
+from steinerscale.core import Message
 from steinerscale.engines import load_tokenizer
-from steinerscale.engines.base import ModelSource
+from steinerscale.engines.base import ModelSource, Request, Sampling
 from steinerscale.engines.local import LocalEngine
 from steinerscale.engines.local.chat import Output
 from steinerscale.engines.vllm import VllmBackend
@@ -77,6 +78,23 @@ def test_a_model_that_does_not_think_is_tried_once(small_model, ask, opening):
     engine = ScriptedEngine(small_model, opening)
     assert [reply.text for _ in range(2) for reply in ask(engine, ["2+2?"] * 2, regex="4")] == ["4"] * 4
     assert engine.free_replies == 1
+
+
+def test_the_trial_has_the_system_turn_that_can_switch_thinking_off(small_model):
+    class Switched(ScriptedEngine):
+        def _step(self):
+            prompt = self._tokenizer.backend.decode(self.queue[0].ids)
+            self.free_text = "Hello" if "/no_think" in prompt else "<think>They"
+            return super()._step()
+
+    def submit(system):
+        engine.submit([Request(0, (Message("system", system), Message("user", "2+2?")), 0, Sampling(0, 8, regex="4"))])
+
+    engine = Switched(small_model, "")
+    submit("/no_think")
+    assert engine.poll()[0].text == "4"
+    with pytest.raises(SteinerscaleError, match="begins its replies with hidden reasoning"):
+        submit("/think")
 
 
 @pytest.mark.vllm

@@ -373,6 +373,56 @@ def test_a_format_is_not_forced_where_the_servers_model_would_think(serve, ask, 
         assert ask(engine, ["2+2?"], regex="4")[0].text == "4"
 
 
+def test_the_trial_for_thinking_has_the_system_turn_that_can_switch_it_off(serve):
+    def script(body):
+        if "structured_outputs" in body:
+            return completion(body["structured_outputs"]["regex"])
+        thinks = body["messages"][0]["content"] != "/no_think"
+        return completion("<think>A greeting.</think>Hello" if thinks else "Hello")
+
+    def reply_under(system):
+        messages = Message("system", system), Message("user", "2+2?")
+        engine.submit([Request(0, messages, 0, Sampling(0, 8, regex="4"))])
+        while not (results := engine.poll()):
+            pass
+        return results[0].text
+
+    engine, _ = serve(script)
+    assert reply_under("/no_think") == "4"
+    with pytest.raises(SteinerscaleError, match="--reasoning-parser"):
+        reply_under("/think")
+
+
+@pytest.mark.parametrize(
+    ("short", "long", "limits"),
+    [
+        (completion("Hello"), None, [8]),
+        (completion("", "length", reasoning="A greeting"), None, [8]),
+        (completion("Hello, and", "length"), completion("Hello, and welcome"), [8, 4096]),
+        (completion("Hello, and", "length"), (504, "too slow"), [8, 4096]),
+    ],
+)
+def test_the_trial_for_thinking_is_made_once_and_is_long_only_if_need_be(serve, ask, short, long, limits):
+    def script(body):
+        if "structured_outputs" in body:
+            return completion(body["structured_outputs"]["regex"])
+        return short if body["max_tokens"] == 8 else long
+
+    engine, seen = serve(script, retries=0)
+    assert [reply.text for reply in ask(engine, ["2+2?"] * 8, regex="4")] == ["4"] * 8
+    assert [request.body["max_tokens"] for request in seen if "structured_outputs" not in request.body] == limits
+
+
+def test_thinking_that_the_servers_template_opens_is_noticed_beyond_the_studys_token_limit(serve, ask):
+    def script(body):
+        if "structured_outputs" in body:
+            return completion(body["structured_outputs"]["regex"])
+        return completion("They greet", "length") if body["max_tokens"] == 8 else completion("They greet.</think>Hi")
+
+    with pytest.raises(SteinerscaleError, match="--reasoning-parser"):
+        ask(serve(script)[0], ["2+2?"], regex="4")
+
+
 def test_an_echoed_key_goes_nowhere(serve, ask, caplog):
     caplog.set_level(logging.DEBUG)
     answers = [

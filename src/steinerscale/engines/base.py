@@ -161,17 +161,23 @@ class FirstFailures:
 
     def __init__(self) -> None:
         self.count = 0
+        self._items: set[Item | int] = set()
+        """The items that failed. A request that names none counts as an item of its own."""
         self._succeeded = False
 
-    def add(self, failed: bool) -> None:
-        if failed:
+    def add_success(self) -> None:
+        self._succeeded = True
+
+    def add_failure(self, request: Request) -> None:
+        if not self._succeeded:
             self.count += 1
-        else:
-            self._succeeded = True
+            self._items.add(request.hints.item if request.hints else request.id)
 
     @property
     def hopeless(self) -> bool:
-        return not self._succeeded and self.count >= 64
+        # One or two items may fail by themselves, as under a content filter, and every run would begin with them.
+        limit = 64 if len(self._items) > 2 else 1024
+        return not self._succeeded and self.count >= limit
 
 
 class TokenCounts(NamedTuple):

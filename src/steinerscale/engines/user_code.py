@@ -50,11 +50,13 @@ class FunctionEngine:
         self.capacity = 2 * concurrency
         self.provenance = {"engine": "function", "version": version, "source": function.plugin.digest}
         self._calls: Calls[int] = Calls(function.load(), concurrency, function.plugin)
+        self._unanswered: dict[int, Request] = {}
         self._failures = FirstFailures()
         self._first_reason = ""
 
     def submit(self, requests: Sequence[Request]) -> None:
         for request in requests:
+            self._unanswered[request.id] = request
             # Each call has its own list, since an agent may well append to it.
             self._calls.submit(request.id, [message._asdict() for message in request.messages], request.seed)
 
@@ -63,9 +65,12 @@ class FunctionEngine:
             raise SteinerscaleError(f"Its first {self._failures.count} calls all gave no reply: {self._first_reason}")
         results = [_function_result(id, returned) for id, returned in self._calls.poll()]
         for result in results:
-            self._failures.add(isinstance(result, Failure))
-            if isinstance(result, Failure) and not self._first_reason:
-                self._first_reason = result.reason
+            request = self._unanswered.pop(result.id)
+            if isinstance(result, Failure):
+                self._failures.add_failure(request)
+                self._first_reason = self._first_reason or result.reason
+            else:
+                self._failures.add_success()
         return results
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from steinerscale.core import Message
 from steinerscale.engines.base import (
     ENGINES,
     SAMPLING_ABILITIES,
@@ -15,11 +16,19 @@ from steinerscale.engines.base import (
     Sampling,
 )
 from steinerscale.engines.local import hub
-from steinerscale.engines.local.chat import GREETING, ChatTokenizer, ClassifierTokenizer, Output, Prompt, shows_thinking
+from steinerscale.engines.local.chat import (
+    ChatTokenizer,
+    ClassifierTokenizer,
+    Output,
+    Prompt,
+    greeting_after_system_turn,
+    shows_thinking,
+)
 from steinerscale.engines.options import ChatModelBackend
 from steinerscale.errors import SteinerscaleError
 
-_TRIAL = Request(-1, GREETING, 0, Sampling(0, 12))
+_TRIAL_ID = -1
+_TRIAL_SAMPLING = Sampling(temperature=0, max_tokens=12)
 
 
 @ENGINES.register
@@ -83,7 +92,8 @@ class LocalEngine(ABC):
         self._prompts: dict[int, Prompt] = {}
         self._finished: list[Reply | Failure] = []
         # With a parser, a format applies after the reasoning. Random weights show nothing of how the model replies.
-        self._format_is_safe = bool(source.options.get("reasoning_parser")) or source.random_weights
+        self._needs_trial = not (source.options.get("reasoning_parser") or source.random_weights)
+        self._tried_greetings: set[tuple[Message, ...]] = set()
 
     @abstractmethod
     def _add(self, prompts: list[Prompt]) -> None:
@@ -94,8 +104,9 @@ class LocalEngine(ABC):
         """Work or wait for a moment, and return what finished."""
 
     def submit(self, requests: Sequence[Request]) -> None:
-        if not self._format_is_safe and any(request.sampling.regex for request in requests):
-            self._check_does_not_think()
+        for request in requests:
+            if self._needs_trial and request.sampling.regex:
+                self._check_does_not_think(greeting_after_system_turn(request.messages))
         prompts, failures = self._tokenizer.encode(requests, self._length_limit)
         self._finished += failures
         self._prompts.update((prompt.id, prompt) for prompt in prompts)
@@ -112,16 +123,18 @@ class LocalEngine(ABC):
             prompt = self._prompts.pop(output.id)
             self._finished.append(output if isinstance(output, Failure) else self._tokenizer.reply(prompt, output))
 
-    def _check_does_not_think(self) -> None:
+    def _check_does_not_think(self, greeting: tuple[Message, ...]) -> None:
         """Let the model begin one reply freely, since some think although their chat template gives no sign of it."""
-        self.submit([_TRIAL])
-        while _TRIAL.id in self._prompts:
+        if greeting in self._tried_greetings:
+            return
+        self.submit([Request(_TRIAL_ID, greeting, 0, _TRIAL_SAMPLING)])
+        while _TRIAL_ID in self._prompts:
             self._collect()
-        trial = next(result for result in self._finished if result.id == _TRIAL.id)
+        trial = next(result for result in self._finished if result.id == _TRIAL_ID)
         self._finished.remove(trial)
         if isinstance(trial, Reply) and shows_thinking(trial.text):
             raise _format_forbids_thinking(self._source)
-        self._format_is_safe = True
+        self._tried_greetings.add(greeting)
 
 
 def _format_forbids_thinking(source: ModelSource) -> SteinerscaleError:

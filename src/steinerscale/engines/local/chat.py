@@ -278,8 +278,16 @@ def without_system_turn(messages: Sequence[Message]) -> tuple[Message, ...]:
     return (first._replace(content=f"{system.content}\n\n{first.content}"), *rest)
 
 
+def greeting_after_system_turn(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """`GREETING`, after the system turn of these messages if they have one. That can switch thinking on or off."""
+    return (messages[0], *GREETING) if messages[0].role == "system" else GREETING
+
+
 def shows_thinking(text: str) -> bool:
-    """Whether a reply, or the start of one, has ended some hidden reasoning or is still within it."""
+    """Whether a reply, or the start of one, has ended some hidden reasoning or is still within it.
+
+    Empty reasoning counts too: a model may have no thoughts on a greeting, and many on a question.
+    """
     start, end = visible_span(text)
     return END_THINK in text or (start == end and bool(text.strip()))
 

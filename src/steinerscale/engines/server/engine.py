@@ -21,7 +21,7 @@ from steinerscale.engines.server.completions import (
     by_shared_prefix,
     study_fields,
 )
-from steinerscale.engines.server.trials import PromptCheck, ReasoningCheck, SystemTurnCheck, check_enforces_format
+from steinerscale.engines.server.trials import FormatCheck, PromptCheck, ReasoningCheck, SystemTurnCheck
 from steinerscale.errors import ContextTooShort, SteinerscaleError
 from steinerscale.functions import drain
 from steinerscale.served_model import ServedModel, change_of_model
@@ -48,7 +48,7 @@ class ServerEngine:
         self._reasoning = ReasoningCheck(self._ask, endpoint.options.opens_reasoning, by_template, limit)
         self._prompts = PromptCheck(self._ask, trusted=limit is not None or not endpoint.provider.may_shorten_prompts)
         self._system_turn = SystemTurnCheck(self._ask)
-        self._format_lock, self._enforces_format = asyncio.Lock(), False
+        self._format = FormatCheck(self._ask, endpoint, self._reasoning)
         self._routing_lock, self._routed = asyncio.Lock(), False
         self._listing_lock, self._outages_when_listed = asyncio.Lock(), 0
         self._served_as = set(source.served_as)
@@ -104,7 +104,7 @@ class ServerEngine:
                     if others:  # Nothing may be cached, so the next goes ahead.
                         self._groups.put_nowait(others)
                 else:
-                    self._failures.add(failed=False)
+                    self._failures.add_success()
                     for other in others:
                         self._groups.put_nowait([other])
         except SteinerscaleError as error:
@@ -114,7 +114,7 @@ class ServerEngine:
             self._client.fault = self._client.fault or fault
 
     def _fail(self, request: Request, reason: str) -> None:
-        self._failures.add(failed=True)
+        self._failures.add_failure(request)
         if self._failures.hopeless:
             raise self._endpoint.error(f"failed all of the first {self._failures.count} requests: {reason}")
         self._results.put(Failure(request.id, reason))
@@ -124,10 +124,7 @@ class ServerEngine:
         request = await self._system_turn.adapted(request)
         sampling = request.sampling
         if sampling.regex:
-            async with self._format_lock:
-                if not self._enforces_format:
-                    await check_enforces_format(self._ask, request, self._endpoint, self._reasoning)
-                    self._enforces_format = True
+            await self._format.check(request)
         completion = await self._ask(request, prefix, trial=False)
         served = await self._identify(completion)
         content, written, cut = completion.content, completion.counts.output or 0, completion.finish_reason == "length"

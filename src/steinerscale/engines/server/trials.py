@@ -7,14 +7,22 @@ from dataclasses import replace
 
 from steinerscale.core import Message
 from steinerscale.engines.base import EstimatingTokenizer, Request
-from steinerscale.engines.local.chat import END_THINK, GREETING, THINK, shows_thinking, without_system_turn
+from steinerscale.engines.local.chat import (
+    END_THINK,
+    GREETING,
+    THINK,
+    greeting_after_system_turn,
+    shows_thinking,
+    without_system_turn,
+)
 from steinerscale.engines.server import Endpoint
 from steinerscale.engines.server.completions import Completion, RequestFailed, RequestRejected
 
 Ask = Callable[[Request], Awaitable[Completion]]
 
 _UNLIKELY_TEXT = "7319"
-_GREETING_TOKENS = 4096
+_SHORT_GREETING_TOKENS = 256
+_LONG_GREETING_TOKENS = 4096
 _REPLY_TOKENS = 16
 _PADDING = " the"
 """One token in every vocabulary."""
@@ -41,7 +49,9 @@ class ReasoningCheck:
     def __init__(self, ask: Ask, stated: bool | None, by_template: bool | None, context_length: int | None) -> None:
         """`stated` is the user's word, and `by_template` that of our copy of the chat template."""
         self._ask, self._stated, self._by_template = ask, stated, by_template
-        self._token_limit = min(_GREETING_TOKENS, context_length // 2) if context_length else _GREETING_TOKENS
+        self._token_limit = _LONG_GREETING_TOKENS
+        if context_length:
+            self._token_limit = min(self._token_limit, context_length // 2)
         self._lead = 0
         """The replies that showed such a start, less those that showed none. One stray tag decides nothing."""
         self._greeted = False
@@ -57,9 +67,10 @@ class ReasoningCheck:
 
     async def greet(self, like: Request) -> Completion | None:
         """A reply with room to think to the end, or with as much as the server allows."""
+        messages = greeting_after_system_turn(like.messages)
         for max_tokens in (self._token_limit, self._token_limit // 4, like.sampling.max_tokens):
             with suppress(RequestRejected):
-                return await self._ask(_trial_request(like, GREETING, max_tokens))
+                return await self._ask(_trial_request(like, messages, max_tokens))
         return None
 
     async def starts_in_thought(self, like: Request) -> bool:
@@ -82,29 +93,59 @@ class ReasoningCheck:
         return self._lead > 0
 
 
-async def check_enforces_format(ask: Ask, like: Request, endpoint: Endpoint, reasoning: ReasoningCheck) -> None:
-    """Stop the run unless the server enforces a format, and does so only after any hidden reasoning."""
-    # Most servers ignore a field that they lack, so this asks for text that no model would write unprompted.
-    trial = replace(like, messages=GREETING, sampling=replace(like.sampling, regex=_UNLIKELY_TEXT))
-    try:
-        text = (await ask(trial)).content.rpartition(END_THINK)[2].strip()
-    except RequestFailed as failure:
-        raise endpoint.error(f"failed a trial of constrained decoding, for `enforce_format`. {failure}") from None
-    if not text:
-        raise RequestFailed("a trial of constrained decoding gave no text within max_tokens")
-    if not _UNLIKELY_TEXT.startswith(text):
-        raise endpoint.error(
-            "ignores `structured_outputs`, so it cannot enforce the reply's format. Use a vLLM server, or set "
-            "enforce_format: false, which a judge can have by itself."
-        )
-    # A server that lets a model think before the format gives the reasoning apart from the content.
-    greeting = await reasoning.greet(like)
-    if greeting and not greeting.reasoning and shows_thinking(greeting.content):
-        raise endpoint.error(
-            "has a model that begins its replies with hidden reasoning, which an enforced format would forbid. Start "
-            "`vllm serve` with --reasoning-parser, switch thinking off in `chat_template_kwargs`, or set "
-            "enforce_format: false."
-        )
+class FormatCheck:
+    """Whether the server enforces a format, and does so only after any hidden reasoning."""
+
+    def __init__(self, ask: Ask, endpoint: Endpoint, reasoning: ReasoningCheck) -> None:
+        self._ask, self._endpoint, self._reasoning = ask, endpoint, reasoning
+        self._tried_greetings: set[tuple[Message, ...]] = set()
+        self._lock = asyncio.Lock()
+
+    async def check(self, request: Request) -> None:
+        """Stop the run if not. The trials are made once for each system turn."""
+        greeting = greeting_after_system_turn(request.messages)
+        async with self._lock:
+            if greeting in self._tried_greetings:
+                return
+            trial = replace(request, messages=greeting)
+            await self._check_enforces(trial)
+            if await self._format_forbids_thinking(trial):
+                raise self._endpoint.error(
+                    "has a model that begins its replies with hidden reasoning, which an enforced format would forbid. "
+                    "Start `vllm serve` with --reasoning-parser, switch thinking off in `chat_template_kwargs`, or set "
+                    "enforce_format: false."
+                )
+            self._tried_greetings.add(greeting)
+
+    async def _check_enforces(self, trial: Request) -> None:
+        """Most servers ignore a field that they lack, so this asks for text that no model would write unprompted."""
+        error = self._endpoint.error
+        try:
+            completion = await self._ask(replace(trial, sampling=replace(trial.sampling, regex=_UNLIKELY_TEXT)))
+        except RequestFailed as failure:
+            raise error(f"failed a trial of constrained decoding, for `enforce_format`. {failure}") from None
+        text = completion.content.rpartition(END_THINK)[2].strip()
+        if not text:
+            raise RequestFailed("a trial of constrained decoding gave no text within max_tokens")
+        if not _UNLIKELY_TEXT.startswith(text):
+            raise error(
+                "ignores `structured_outputs`, so it cannot enforce the reply's format. Use a vLLM server, or set "
+                "enforce_format: false, which a judge can have by itself."
+            )
+
+    async def _format_forbids_thinking(self, trial: Request) -> bool:
+        """Whether a free reply has reasoning in its content. A server that lets a model think first gives it apart."""
+        # A short reply nearly always tells, and `max_cost` may have no room for a long one's worst case.
+        max_tokens = min(trial.sampling.max_tokens, _SHORT_GREETING_TOKENS)
+        try:
+            reply = await self._ask(_trial_request(trial, trial.messages, max_tokens))
+        except RequestRejected:
+            return False
+        if reply.finish_reason == "length" and not reply.reasoning and not shows_thinking(reply.content):
+            # Where the chat template opens the reasoning, only its end shows it.
+            with suppress(RequestFailed):
+                reply = await self._reasoning.greet(trial) or reply
+        return not reply.reasoning and shows_thinking(reply.content)
 
 
 class SystemTurnCheck:
