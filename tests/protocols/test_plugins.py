@@ -74,6 +74,12 @@ def test_a_protocol_may_refuse_the_sizes_and_rounds_that_its_study_does_not_have
         run(tmp_path, **plugin(tmp_path, source), team_sizes=[2], rounds=2)
 
 
+@pytest.mark.parametrize(("bases", "tokens"), [("Debate, Judge", 120), ("Judge, Debate", 256)])
+def test_a_protocol_of_two_bases_quotes_as_the_first_does_and_so_keeps_its_logged_id(tmp_path, bases, tokens):
+    study = load_study(write_study(tmp_path, **plugin(tmp_path, f'class Mine({bases}):\n    name: str = "mine"\n')))
+    assert study.protocol[0].answer_first_peer_tokens == tokens
+
+
 def test_in_the_example_only_dissenters_are_asked_and_its_log_needs_no_plugin(tmp_path):
     assert run_study(load_study(EXAMPLE / "study.yaml"), tmp_path).exit_status == 0
     unload_plugins()

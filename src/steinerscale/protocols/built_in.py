@@ -36,6 +36,8 @@ class Debate(ProtocolSpec):
 
     lists_own_reply: ClassVar[bool] = True
     """Whether a shared list has the member's own reply among those of its peers."""
+    # Repeated here, so that a plugin that is both a `Debate` and a `Judge` takes it from the base that it names first.
+    answer_first_peer_tokens = ProtocolSpec.answer_first_peer_tokens
 
     @property
     def default_template(self) -> str:  # type: ignore[override]
