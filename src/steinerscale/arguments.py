@@ -51,8 +51,8 @@ def _checked_arguments(
 ) -> dict[str, Any]:
     signature, title = inspect.signature(function), f"{function.__name__}()"
     parameters = {**inspect.signature(passes_on_to or function).parameters, **signature.parameters}
-    for name in keywords.keys() - parameters.keys():
-        raise SteinerscaleError(f"{title} has no argument '{name}'. {suggest(name, parameters)}") from None
+    if unknown := [name for name in keywords if name not in parameters]:
+        raise SteinerscaleError(f"{title} has no argument '{unknown[0]}'. {suggest(unknown[0], parameters)}") from None
     try:
         bound = signature.bind(*values, **keywords).arguments
     except TypeError as error:

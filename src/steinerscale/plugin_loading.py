@@ -173,7 +173,8 @@ def plugin_errors(failure: str, plugin: Plugin | None = None) -> Iterator[None]:
 def _installed() -> list[Plugin]:
     from importlib.metadata import entry_points
 
-    return [find_plugin(entry.module) for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda e: e.name)]
+    entries = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+    return [find_plugin(entry.module) for entry in entries]
 
 
 def find_plugin(name: str) -> Plugin:
@@ -251,15 +252,18 @@ def _contents_digest(paths: Iterable[Path]) -> str | None:
 
 def _note_opened(event: str, arguments: tuple[Any, ...]) -> None:
     """An audit hook. It notes the files in its own folder that a loading plugin reads, other than code."""
-    if event == "open" and _loading and isinstance(arguments[0], str | os.PathLike):
-        path, writes = Path(os.path.abspath(os.fsdecode(arguments[0]))), arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if event != "open" or not _loading:
+        return
+    file, _, flags = arguments
+    if isinstance(file, str | os.PathLike) and not flags & (os.O_WRONLY | os.O_RDWR):
+        plugin, path = _loading[-1], Path(os.path.abspath(os.fsdecode(file)))
         is_code = path.suffix in (".py", ".pyc") or path.is_relative_to(sys.prefix)
-        if path.is_relative_to(_loading[-1].path.parent) and not (writes or is_code):
-            _load_of(_loading[-1]).opened.add(path)
+        if path.is_relative_to(plugin.path.parent) and not is_code:
+            _load_of(plugin).opened.add(path)
 
 
 def _load_of(plugin: Plugin) -> _Load:
-    """A blank one if the plugin is not loaded from these very sources."""
+    """What is known of the plugin's load. It is blank unless the plugin was loaded from these very sources."""
     load = _loads.get(plugin.module)
     return load if load and load.plugin == plugin else _Load(plugin)
 

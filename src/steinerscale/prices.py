@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 _PerMillion = Annotated[float, Field(ge=0, le=1e12)]
 FLEX_SHARE = 0.5
-"""Of the price, under `service_tier: flex`."""
+"""The share of the price that is billed under `service_tier: flex`."""
 _CACHE_WRITE_FACTOR = 1.25
-"""OpenAI's and Anthropic's. A provider that stores prompts for nothing reports no writes."""
+"""What OpenAI and Anthropic bill for a cache write. A provider that stores prompts for nothing reports no writes."""
 
 
 class Price(BaseModel):

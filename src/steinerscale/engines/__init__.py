@@ -61,7 +61,9 @@ def _vllm_can_run(has_gpu: bool | None) -> bool:
     needs_no_gpu = any(build in version("vllm") for build in ("cpu", "tpu", "xpu"))
     if needs_no_gpu or os.environ.get("VLLM_TARGET_DEVICE") == "cpu":
         return True
-    return visible_gpus() != [] if has_gpu is None else has_gpu
+    if has_gpu is None:
+        return visible_gpus() != []  # None stands for AMD's GPUs, which cannot be counted.
+    return has_gpu
 
 
 def check_engine(

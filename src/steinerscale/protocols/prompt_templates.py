@@ -258,16 +258,18 @@ def _read(path: Path) -> str:
 class _Columns:
     """A template's `columns`. It is no mapping, so that a column called `items` is not taken for a method."""
 
+    _ADVICE = 'name each column outright, as columns["NAME"]'
+
     def __init__(self, cells: Mapping[str, Any]) -> None:
         self.__cells = cells
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.__cells:
-            raise ValueError('name each column outright, as columns["NAME"]')
+            raise ValueError(self._ADVICE)
         return self.__cells[name]
 
     def __str__(self) -> str:
-        return self[""]
+        raise ValueError(self._ADVICE)
 
 
 def item_variables(item: Item, template: Template) -> dict[str, Any]:

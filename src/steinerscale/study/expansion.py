@@ -114,10 +114,12 @@ class _Builder:
         return replace(template, name=spec.label) if spec.label else template
 
     def _member(self, spec: ModelSpec, prompt: PromptSpec | None = None, system: str | None = None) -> Member:
-        model, asked = self._model(spec), self._study.temperature
-        turns_out_to_have_none = model.record.temperature == "none" and spec.temperature is None and not spec.function
-        if turns_out_to_have_none and asked != Study.model_fields["temperature"].default:
-            effect = "a sweep would pay for identical conditions" if len(asked) > 1 else "the study's has no effect"
+        model, temperatures = self._model(spec), self._study.temperature
+        provider_has_none = model.record.temperature == "none" and spec.temperature is None and not spec.function
+        if provider_has_none and temperatures != Study.model_fields["temperature"].default:
+            effect = "the study's has no effect"
+            if len(temperatures) > 1:
+                effect = "a sweep would pay for identical conditions"
             raise SteinerscaleError(
                 f"{model.label} has no temperature, so {effect}. Remove the study's `temperature`, or set "
                 "`temperature: none` on this model, which then runs once."
@@ -308,7 +310,9 @@ def _temperatures(
         return [(f"t={value:g},own_t={written}" if fixed else f"t={value:g}", value, fixed) for value in sweep]
     if len(fixed) > 1:
         return [(f"own_t={written}", None, fixed)]
-    return [(f"t={written}", numbers[0], [])] if numbers else [("t=none", None, fixed)]
+    if numbers:
+        return [(f"t={written}", numbers[0], [])]
+    return [("t=none", None, fixed)]
 
 
 def _check_judge_temperature(judge: Judge, model: Model) -> None:

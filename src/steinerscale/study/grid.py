@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 from steinerscale.core import Role, TurnPlan
 from steinerscale.engines.base import Sampling
@@ -113,6 +114,14 @@ Schedule = tuple[ScheduledTurn, ...]
 """Round 1 comes first, and every turn after those that it needs."""
 
 
+class _Shape(NamedTuple):
+    """The rounds in which one role of a protocol speaks. Team sizes that share a shape are logged as one cell."""
+
+    protocol: Protocol | None
+    role: Role
+    rounds: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Grid:
     study: Study
@@ -186,16 +195,18 @@ class Grid:
 
     def cells(self, team: Team) -> Iterator[PlannedCell]:
         """What the study asks of a team on each item, as the log records it."""
-        sizes: dict[tuple[Protocol | None, Role, tuple[int, ...]], list[int]] = defaultdict(list)
+        sizes: dict[_Shape, list[int]] = defaultdict(list)
         for size in team.sizes_run:
             rounds: dict[tuple[Protocol | None, Role], list[int]] = defaultdict(list)
             for turn in self.schedule(team, size, steps=1):
-                rounds[turn.protocol, turn.plan.role] += [] if turn.plan.step else [turn.plan.round]
+                numbers = rounds[turn.protocol, turn.plan.role]
+                if not turn.plan.step:  # The number of steps depends on the item.
+                    numbers.append(turn.plan.round)
             for (protocol, role), numbers in rounds.items():
-                sizes[protocol, role, tuple(numbers)].append(size)
+                sizes[_Shape(protocol, role, tuple(numbers))].append(size)
         position = {protocol: index for index, protocol in enumerate([None, *self.protocols])}
-        for condition, shape in product(team.conditions, sorted(sizes, key=lambda shape: position[shape[0]])):
-            protocol, role, _ = shape
+        for condition, shape in product(team.conditions, sorted(sizes, key=lambda shape: position[shape.protocol])):
+            protocol, role = shape.protocol, shape.role
             listed = condition.setting.id, protocol.setting.id if protocol else None
             opening, later = team.stored_under(condition, protocol)
             yield PlannedCell(
@@ -204,7 +215,7 @@ class Grid:
                 protocol_id=later.id if later else None,
                 sizes=sizes[shape],
                 repeats=self.repeats(sizes[shape][0]),
-                rounds=list(shape[2]),
+                rounds=list(shape.rounds),
                 role=role,
                 samples=team.samples if role == "sample" else 0,
                 unsuited_to=protocol.unsuited_to if protocol else (),

@@ -33,7 +33,7 @@ class Protocol:
 
     def setting_for(self, answers_first: bool) -> ProtocolSetting:
         """Its setting for a team whose prompts are all answer-first, or are not."""
-        return self.setting if answers_first else self.after_reasoning or self.setting
+        return self.after_reasoning if self.after_reasoning and not answers_first else self.setting
 
     def quote_limit(self, reader: Model, answers_first: bool) -> int:
         """The tokens that a model reads of each reply of such a team."""

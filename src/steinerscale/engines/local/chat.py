@@ -230,9 +230,11 @@ class ChatTokenizer:
         """Where each token ends in the text. One with only part of a character ends at the last whole character."""
         from tokenizers.decoders import DecodeStream
 
+        if not ids:
+            return []
         stream = DecodeStream(skip_special_tokens=False)
         ends = accumulate(len(stream.step(self.backend, token) or "") for token in ids[:-1])
-        return [*(min(end, len(text)) for end in ends), len(text)] if ids else []
+        return [min(end, len(text)) for end in ends] + [len(text)]
 
 
 class ClassifierTokenizer(ChatTokenizer):

@@ -271,9 +271,14 @@ def cached_snapshot(id: str, revision: str | None) -> Path | None:
     return None
 
 
+class _Listing(NamedTuple):
+    commit: str
+    files: list[str]
+
+
 @cache
-def _listing(id: str, revision: str | None) -> tuple[str, list[str]] | Path:
-    """The commit and its files or, without the Hub, the cached snapshot."""
+def _listing(id: str, revision: str | None) -> _Listing | Path:
+    """What the Hub lists of a model or, without the Hub, the cached snapshot."""
     try:
         with hub_library("model", id, revision) as library:
             HUB.require()
@@ -282,28 +287,27 @@ def _listing(id: str, revision: str | None) -> tuple[str, list[str]] | Path:
         if snapshot := cached_snapshot(id, revision):
             return snapshot
         raise
-    return info.sha, [file.rfilename for file in info.siblings]
+    return _Listing(info.sha, [file.rfilename for file in info.siblings])
 
 
 def _hub_commit(id: str, revision: str | None) -> str:
     listing = _listing(id, revision)
     if isinstance(listing, Path):
         return listing.name
-    commit, names = listing
-    config = next((name for name in _CONFIGS if name in names), None)
+    config = next((name for name in _CONFIGS if name in listing.files), None)
     if config is None:
         raise SteinerscaleError(f"{id} has no config.json. Name a model in the transformers format.")
     # This shows a gate now, and teaches the cache the revision's commit, for machines without a network.
     with hub_library("model", id, revision) as library:
         library.hf_hub_download(id, config, revision=revision)
-    return commit
+    return listing.commit
 
 
 def _snapshot(id: str, commit: str, weights: bool) -> Path:
     listing = _listing(id, commit)
     if isinstance(listing, Path):
         return listing
-    names = _needed_files(listing[1], weights=weights)
+    names = _needed_files(listing.files, weights=weights)
     cached = cached_snapshot(id, commit)
     if not all(cached and (cached / name).is_file() for name in _weight_files(names)):
         note(f"Downloading the weights of {id} ...")

@@ -78,7 +78,9 @@ async def ask_for_listing(endpoint: Endpoint) -> Listing:
         # A server of one model, such as llama.cpp's, may answer to any name.
         name = next(iter(entries)) if len(entries) == 1 else model
         entry = entries.get(name, {})
-        root, length = entry.get("root") or (name if name != model else ""), entry.get("max_model_len")
+        root, length = entry.get("root") or "", entry.get("max_model_len")
+        if not root and name != model:
+            root = name
         return Listing(endpoint.quote(root), length if type(length) is int else None, revealed)
     return Listing()
 

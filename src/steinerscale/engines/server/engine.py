@@ -38,7 +38,7 @@ class ServerEngine:
         if limit and longest > limit:
             problem = endpoint.error(f"allows {source.id} {limit:,} tokens, and the study can need {longest:,}.")
             raise ContextTooShort(str(problem), limit)
-        self._recognise(revealed)
+        self._adopt_provider(revealed)
         self._client = Client(endpoint, source.budget)
         # With a cache, many of the requests that it holds are waiting for a team's first.
         self.capacity = self._client.concurrency * (4 if endpoint.provider.cache else 2)
@@ -144,7 +144,7 @@ class ServerEngine:
             self._reasoning.observe(completion)
         room_for_reply = written if self._endpoint.provider.drops_prompt_for_reply else 0
         await self._prompts.check(request, completion.counts.prompt, room_for_reply)
-        only_thought = bool(may_be_thought and await self._reasoning.starts_in_thought(request))
+        only_thought = await self._reasoning.starts_in_thought(request) if may_be_thought else False
         reply = completion.as_reply(request, only_thought=only_thought)
         reply.served_as, reply.provider = str(served) or None, served.provider or None
         if (text := self._endpoint.redact_reply(reply.text)) != reply.text:
@@ -165,7 +165,7 @@ class ServerEngine:
             self._served_as.add(str(now))
         return now
 
-    def _recognise(self, revealed: providers.ProviderName | None) -> None:
+    def _adopt_provider(self, revealed: providers.ProviderName | None) -> None:
         """Follow the ways of the provider that the server shows itself to be, unless the user has named one."""
         if revealed and self._endpoint.options.provider is None:
             self._endpoint.provider = providers.PROVIDERS[revealed]
@@ -182,7 +182,7 @@ class ServerEngine:
         body = self._body(request, prefix)
         completion = await self._client.complete(body, trial=trial)
         if completion.revealed:
-            self._recognise(completion.revealed)
+            self._adopt_provider(completion.revealed)
             self._endpoint.provider.check(self._source.id, body.required)
         return completion
 

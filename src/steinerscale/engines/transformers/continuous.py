@@ -120,8 +120,9 @@ class Pass:
         self._rows, self._stretches, self._layer = rows, stretches, 0
         lengths = [member.length for member in members]
         self._count = len(lengths)
-        self._slots = (torch.arange(self._count, device=device), torch.tensor(lengths, device=device))
-        self._unwritten = torch.arange(max(lengths, default=0) + 1, device=device) > self._slots[1][:, None]
+        self._row_numbers = torch.arange(self._count, device=device)
+        self._lengths = torch.tensor(lengths, device=device)
+        self._unwritten = torch.arange(max(lengths, default=0) + 1, device=device) > self._lengths[:, None]
         readers: dict[Segment, list[int]] = {}
         for row, member in enumerate(members):
             readers.setdefault(member.prefix, []).append(row)
@@ -157,7 +158,7 @@ class Pass:
 
     def _decode(self, query: Any, key: Any, value: Any) -> Any:
         keys, values = (part[: self._count, :, : self._unwritten.shape[1]] for part in self._rows.layers[self._layer])
-        rows, lengths = self._slots
+        rows, lengths = self._row_numbers, self._lengths
         keys[rows, :, lengths], values[rows, :, lengths] = key.transpose(0, 1), value.transpose(0, 1)
         query = query.unflatten(0, (len(key), -1)).permute(2, 0, 1, 3)  # [rows, key heads, group, width]
         mask = query.new_zeros(self._unwritten.shape).masked_fill_(self._unwritten, -torch.inf)
