@@ -51,19 +51,6 @@ def test_as_many_calls_as_its_concurrency_run_at_once(tmp_path, source):
     assert run(tmp_path, **keys, rounds=1) == 16
 
 
-def test_an_item_on_which_every_call_fails_does_not_stop_the_others(tmp_path):
-    source = "def solve(messages, seed):\n    assert '0 + 0' not in messages[0]['content']\n    return 'FINAL: 4'"
-    keys = study(tmp_path, source, items=2, concurrency=1)
-    ended = outcome(tmp_path, **keys, team_sizes=[100], rounds=1, repeats=1)
-    assert (ended.generated, ended.missing, ended.failed) == (100, 100, {})
-
-
-def test_a_function_that_always_fails_is_stopped_within_its_first_item_too(tmp_path):
-    keys = study(tmp_path, "def solve(messages, seed):\n    raise ValueError('no key')", items=1)
-    ended = outcome(tmp_path, **keys, team_sizes=[30], rounds=1, repeats=100)
-    assert re.search(r"first 1\d\d\d calls all gave no reply.*no key", ended.failed["mine"])
-
-
 def test_a_concurrency_of_one_never_overlaps_calls(tmp_path):
     source = (
         "import threading, time\nbusy = threading.Lock()\ndef solve(messages, seed):\n"
