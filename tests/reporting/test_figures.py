@@ -14,6 +14,7 @@ from views import charts, lines, shown_tables
 
 import steinerscale
 from steinerscale.analysis.number_format import number
+from steinerscale.plugins import unload_plugins
 from steinerscale.reporting.charts import Series, Shade
 from steinerscale.reporting.drawing import _figure, draw, drawable, fitted, inches
 from steinerscale.reporting.names import ShortNames
@@ -213,6 +214,29 @@ def test_legends_titles_and_captions_are_words(rich):
     said = "\n".join(texts).replace("sample_arithmetic", "")
     assert "a judge's own answer (by big)" in said and "debate (private layout, ring topology)" in said
     assert not re.findall(r".*(?:\w=|[a-z],[a-z]|[a-z]_\w|\bself\b|org/).*", said)
+
+
+def test_a_judge_that_speaks_after_every_round_has_a_row_for_each(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from steinerscale.plugins import PROTOCOLS, Debate, Judge, TurnPlan, View\n"
+        "@PROTOCOLS.register\n"
+        "class Judged(Debate, Judge):\n"
+        "    name: str = 'mine'\n"
+        "    def turns(self, size, rounds):\n"
+        "        return [TurnPlan(2, 'judge'), TurnPlan(2), TurnPlan(3, 'judge')]\n"
+        "    def views(self, turn):\n"
+        "        return [View(range(turn.size))] if turn.plan.role == 'judge' else super().views(turn)\n"
+    )
+    template = '{% include "revise_shared.jinja" %}{% block judge %}{% include "judge.jinja" %}{% endblock %}'
+    (tmp_path / "both.jinja").write_text(template)
+    try:
+        run(tmp_path, plugins=["mine.py"], protocol={"name": "mine", "template": "both.jinja"}, rounds=2)
+    finally:
+        unload_plugins()
+    tables = shown_tables(overview(tmp_path / "logs"))
+    (rules,) = (table for name, table in tables.items() if name.startswith("discretionary"))
+    ways = [row["Way"] for row in rules]
+    assert len(set(ways)) == len(ways) and sum(way.endswith("(after round 2)") for way in ways) == 1
 
 
 def test_words_come_from_the_settings_and_a_label_that_the_user_chose_stays(tmp_path):

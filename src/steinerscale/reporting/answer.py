@@ -124,10 +124,11 @@ class Answer:
             fewest, most = scope.rows("cells", team=scope.teams)["items"].agg(["min", "max"])
             items = counted(most, "item") if fewest == most else f"{fewest:,} to {counted(most, 'item')}"
             note = f"{scope.name}: {items}; {self._short(scope.condition)}"
-            if scope.type.name != "disjunctive":
+            if scope.type.name == "disjunctive":
+                if scope.partial_credit:
+                    note += "; scores are mean credits"
+            elif scope.type.words.axis != "Score":
                 note += f"; scores are {scope.type.words.axis.lower()}"
-            elif scope.partial_credit:
-                note += "; scores are mean credits"
             if scope.type.potential != "pass":
                 note += f", and pass@N is the score {scope.type.words.potential}"
             yield f"{note}."

@@ -63,7 +63,7 @@ class ShortNames:
         self._add({label: _ORGANISATION.sub("", label) for label in models})
         protocols = [setting for setting in settings if isinstance(setting, ProtocolSetting)]
         self._add({protocol.label: self._protocol_in_words(protocol) for protocol in protocols})
-        for label in (protocol.label for protocol in protocols if protocol.is_result("judge")):
+        for label in (protocol.label for protocol in protocols if protocol.is_result("judge") and not protocol.follows):
             # The table `selectors` has no round, so it adds one to the label of a protocol that ends in a judge.
             self._add({f"{label},after={round}": f"{self(label)} (after round {round})" for round in _LATER_ROUNDS})
         conditions = [setting for setting in settings if isinstance(setting, ConditionSetting)]
@@ -85,13 +85,17 @@ class ShortNames:
 
     def way(self, protocol: Any = None, round: Any = None, selector: Any = None, verifier: Any = None) -> str:
         """How a team answers, such as "debate, round 3". The arguments are keys of a table's row, and may be empty."""
-        if pd.notna(protocol):
-            # A judge or a relay gives one answer, whatever its round.
-            by_members = pd.notna(round) and (pd.isna(selector) or selector == "vote")
-            return f"{self(protocol)}, round {round}" if by_members else self(protocol)
-        if pd.isna(selector) or selector == "vote":
-            return "round 1"
-        return keyword(selector) if pd.isna(verifier) else f"{keyword(selector)} ({verifier})"
+        by_members = pd.isna(selector) or selector == "vote"
+        if pd.isna(protocol):
+            if by_members:
+                return "round 1"
+            return keyword(selector) if pd.isna(verifier) else f"{keyword(selector)} ({verifier})"
+        if pd.isna(round):
+            return self(protocol)
+        if by_members:
+            return f"{self(protocol)}, round {round}"
+        # A protocol's own judge may speak after several rounds. Any other judge, or a relay, gives one answer.
+        return self._names.get(f"{protocol},after={int(round) - 1}", self(protocol))
 
     def described(self, way: str) -> str:
         """A way as `best_choice` describes it, such as "3 x org/model with self", with its labels in words."""
