@@ -2,11 +2,9 @@
 name: quickstart
 tasks: [sample_arithmetic]
 models: [ibm-granite/granite-4.0-350m]
-team_sizes: [1, 5, 30]
+team_sizes: [1, 3, 9]
 rounds: 1
-prompt: answer_first
-enforce_format: true
+prompt: reason_first # with answer_first, the paper's prompt, this model's vote gains next to nothing
 temperature: 0.7
-max_tokens: 96
-replies: needed # stops each reply once it has given its answer
+max_tokens: 160
 engine: auto

@@ -3,9 +3,9 @@
     python scripts/benchmarks/bench_rare_misses.py [--studies 1000] [--items 30 100 300 1000]
 
 Teams as they were run may be right on every item of a sample, while a pooled or predicted score varies smoothly. Each
-population has 20,000 items, two models and their mix, with teams of 1, 3 and 6 that debate once. The analysis's own
-code builds its statistics, and their values on the whole population are the truth. `plain` is the interval of an
-ordinary paired difference, and `shown` is the one in the tables.
+population has 20,000 items, two models and their mix, with teams of 1, 3 and 6 that debate once, and a third model with
+only 5 replies to each item. The analysis's own code builds its statistics, and their values on the whole population are
+the truth. `plain` is the interval of an ordinary paired difference, and `shown` is the one in the tables.
 
 With `--studies 500`, one result has a standard error of a point. The lowest coverage of any statistic, at any number
 of items, was:
@@ -15,6 +15,8 @@ of items, was:
     equal_cost_teams  27.8%   93.0%
     mixes             27.6%   93.4%
     prediction         2.8%   93.0%
+    synthetic_mixes   77.8%   93.6%
+    team_differences  17.4%   92.8%
 """
 
 import argparse
@@ -34,11 +36,12 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from synthetic import SyntheticLog, Votes, team
 
 POPULATION = 20_000
+PRICE = {"input": 1, "output": 1}
 ACCURACY_AND_ICC = [(0.8, 0.1), (0.8, 0.01), (0.9, 0.01), (0.98, 0.01)]
 
 
 def differences(accuracy, icc):
-    """Each statistic that sets teams against a pool, with the name of its table."""
+    """Each statistic that is a `team_difference`, with the name of its table."""
     found = []
 
     def add(builder, table, cell, metrics, note=None, **keys):
@@ -51,8 +54,9 @@ def differences(accuracy, icc):
         for seed, model in enumerate("ab"):
             log.study(votes, model, sizes=(1, 3, 6), rounds=2, seed=seed)
             log.study(votes, model, sizes=(21,), seed=seed + 2)
+        log.study(votes, "shallow", sizes=(5,), seed=5)
         log.study([votes, votes], team("mix", ["a", "b"]), sizes=(4,), seed=4)
-        analyze(folder, draws=100, mix_sizes=[], prices={model: {"input": 1, "output": 1} for model in "ab"})
+        analyze(folder, draws=100, mix_sizes=[], prices=dict.fromkeys(["a", "b", "shallow"], PRICE))
     return found
 
 

@@ -70,7 +70,7 @@ Level = Annotated[float, _option("--level SHARE", "The intervals' level.")]
 Draws = Annotated[int, _option("--draws N", "Bootstrap draws.")]
 Seed = Annotated[int, _option("--seed N", "Fixes the bootstrap and every other random choice.")]
 Clip = Annotated[
-    float, _option("--clip ORDERS", "Clip estimates' errors at this many orders of magnitude, or inf.", parser=_clip)
+    float, _option("--clip ORDERS", "Clip estimates' errors at this many orders of magnitude, or `none`.", parser=_clip)
 ]
 Prices = Annotated[
     Texts,

@@ -145,7 +145,7 @@ class Judge(ProtocolSpec):
     peer_tokens: QuoteTokens | None = None
     """For each reply that it reads. By default `whole`, or 256 under an answer-first prompt."""
     enforce_format: bool = True
-    """`false` frees it from the study's, which few hosted models can follow."""
+    """`false` exempts the judge from the study's `enforce_format`, as most hosted models need."""
     after: Annotated[Annotated[Whole, Field(ge=1)] | None, AfterValidator(_unless_first)] = None
     """In `judges`: the round that it reads. By default 1."""
     protocol: Name | None = None

@@ -145,7 +145,7 @@ def hub_library(kind: Literal["model", "dataset"], id: str, revision: str | None
         if isinstance(error, OSError) and error.filename:
             raise SteinerscaleError(f"Cannot save {id}: {error}. {variable} sets where it goes.") from None
         raise SteinerscaleError(
-            f"The {kind} {id} is not in the local cache and could not be downloaded. Run `steinerscale fetch` on the "
+            f"{id} is not in the local cache and could not be downloaded. Run `steinerscale fetch` on the "
             f"study where there is a network, with the same {variable}. {describe_error(error)}"
         ) from None
 

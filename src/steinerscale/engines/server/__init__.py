@@ -37,7 +37,7 @@ class ServerOptions(EngineOptions):
     api_key_env: str | None = None
     """The environment variable with the key. `OPENAI_API_KEY` is used unasked only for api.openai.com."""
     provider: ProviderName | None = None
-    """[Whose ways](engines.md#providers) to follow. By default it is known from `base_url`."""
+    """[Whose quirks](engines.md#providers) to allow for. By default it is known from `base_url`."""
     service_tier: Literal["flex"] | None = None
     """`flex` is slower, at half the `price`."""
     concurrency: int | None = Field(None, ge=1, le=4096)
