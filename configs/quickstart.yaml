@@ -2,9 +2,11 @@
 name: quickstart
 tasks: [sample_arithmetic]
 models: [ibm-granite/granite-4.0-350m]
-team_sizes: [1, 3, 9]
+team_sizes: [1, 5, 30]
 rounds: 1
-prompt: reason_first # with answer_first, the paper's prompt, this model's vote gains next to nothing
+prompt: answer_first
+enforce_format: true
 temperature: 0.7
-max_tokens: 160
+max_tokens: 96
+replies: needed # stops each reply once it has given its answer
 engine: auto
