@@ -1,6 +1,6 @@
 """Whether bfloat16 on a CPU gives float32's answers, and what it saves.
 
-Usage: python scripts/benchmarks/bench_dtypes.py FOLDER [--study configs/quickstart.yaml]
+Usage: python scripts/benchmarks/bench_dtypes.py FOLDER [--study scripts/benchmarks/dtypes.yaml]
 
 It runs the study on the transformers engine in each dtype, with the same seeds. FOLDER keeps both logs, and a second
 call only compares them. CPU time includes start-up.
@@ -56,7 +56,7 @@ def by_item(values):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--study", default="configs/quickstart.yaml")
+    parser.add_argument("--study", default="scripts/benchmarks/dtypes.yaml")
     arguments = parser.parse_args()
     exact, half = (replies(arguments.study, arguments.folder / dtype, dtype) for dtype in ("float32", "bfloat16"))
     assert exact["seed"].equals(half["seed"])

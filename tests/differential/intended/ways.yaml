@@ -121,10 +121,10 @@
   tables: ["*gains"]
   what: [low, high]
   where: {source: observed, round: 1, n_from: [1, 2]}
-- reason: The same, for the findings that rest on these intervals.
+- reason: The same, for the finding that rests on that gain.
   tables: [findings_evidence]
-  what: [low, high, note, verdict, verdict_on_simulated, items_needed]
-  where: {finding: [7, 12, 15]}
+  what: [low, high]
+  where: {finding: 2}
 - reason: The error of the chain with one error rate is a difference of shares, so it always has an interval.
   tables: [chain, mean_chain]
   what: [note]
