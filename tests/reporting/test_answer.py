@@ -40,13 +40,15 @@ def test_all_five_questions(tmp_path):
         "Team": "model",
         "One agent": "37.5%",
         "The team": "75.0% (N=4)",
+        "Its cost per item": "40 tokens",
         "Gain": "+37.5",
         "pass@N": "75.0%",
         "N enough": "over 2",
         "Best protocol": "none run",
-        "Cost per item": "40 tokens",
         "Round-1 cap": "what no member has",
     }
+    # After "Best protocol", the team's cost would be taken for the protocol's.
+    assert list(said.line)[2:4] == ["The team", "Its cost per item"]
     assert said.sentences == [
         "A vote of 4 beats one agent: 75.0% against 37.5%, or +37.5 points.",
         "In round 1, most of what is missed is missed by every member, so no way of voting can win it.",

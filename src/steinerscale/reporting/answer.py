@@ -244,11 +244,11 @@ def _line(team: _Team) -> dict[str, str]:
         "Team": team.name,
         "One agent": alone,
         "The team": reached,
+        "Its cost per item": _cost(helps.cost, helps.unit),
         "Gain": gain,
         "pass@N": potential,
         "N enough": enough.get(size.verdict, size.verdict.replace("_", " ")),
         "Best protocol": _protocols_in_brief(team),
-        "Cost per item": _cost(helps.cost, helps.unit),
         "Round-1 cap": causes.get(cap.verdict, cap.verdict.replace("_", " ")),
     }
 
