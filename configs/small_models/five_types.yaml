@@ -1,4 +1,5 @@
 # ../five_types.yaml, cut down for a small model on a CPU. docs/results.md has the results.
+# It took 21 minutes on two cores.
 include: ../five_types.yaml
 name: five_types_small
 limit: 30

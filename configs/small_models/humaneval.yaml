@@ -1,4 +1,5 @@
 # ../humaneval.yaml, cut down for a small model on a CPU. docs/results.md has the results.
+# It took 22 CPU-minutes.
 include: ../humaneval.yaml
 name: humaneval_small
 models: [ibm-granite/granite-4.0-350m]

@@ -1,4 +1,5 @@
 # Does a debate score the same under the shared layout as under the private one? docs/results.md has the results.
+# It took 32 minutes on two cores.
 name: layouts
 tasks: [{name: arc, subset: paper}]
 limit: 300

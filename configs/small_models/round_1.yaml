@@ -1,4 +1,5 @@
 # The paper's round 1 on three small models of different families, on a CPU. docs/results.md has the results.
+# It took 73 minutes on two cores.
 name: small-models
 tasks:
   - {name: arc, subset: paper}

@@ -1,4 +1,4 @@
-# One of the paper's models under the paper's protocol, on a CPU.
+# One of the paper's models under the paper's protocol, on a CPU. docs/results.md has the results.
 include: ../paper/_protocol.yaml
 models:
   - {id: HuggingFaceTB/SmolLM3-3B, chat_template_kwargs: {enable_thinking: false}}
