@@ -36,6 +36,7 @@ from steinerscale.protocols.quoting import listed_agents
 from steinerscale.terminal import note
 
 _ROWS_AT_ONCE = 50_000
+_BYTES_AT_ONCE = 48 * 2**20
 _KEYS = ["item_id", "turn", "agent", "reply_hash", "grader", "grader_digest", "reference", "step"]
 _COLUMNS = [*_KEYS, "condition_id", "team_size", "repeat", "protocol_id", "round", "role", "seen", "parent_turn"]
 _COLUMNS += ["donor", "reader", "finish_reason", "answer", "correct", "credit", "unparsed_reason", "kept_grade"]
@@ -182,7 +183,9 @@ def _regrade_group(log: Log, group: Group, items: Collection[int] | None, result
     if len(stale) and (kind := log.catalog.items(group.task)[stale["item_id"].iloc[0]].item.kind) not in ANSWER_KINDS:
         raise SteinerscaleError(f"{group.task} is of kind '{kind}', which a plugin defines. Name it with --plugin.")
     sizes = rows["item_id"].value_counts()[stale["item_id"].unique()]
-    for _, batch in sizes.groupby(sizes.cumsum() // _ROWS_AT_ONCE):
+    # A batch holds the texts of its earlier rounds, so long replies make it smaller.
+    rows_at_once = min(_ROWS_AT_ONCE, _BYTES_AT_ONCE / log.generations.row_bytes(group.team.id))
+    for _, batch in sizes.groupby(sizes.cumsum() // rows_at_once):
         _regrade_items(log, group, stale[stale["item_id"].isin(batch.index)], result)
 
 

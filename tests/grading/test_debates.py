@@ -180,3 +180,23 @@ def test_a_run_its_resumption_a_regrade_and_an_import_all_pass_over_a_copy(tmp_p
         rows.to_csv(tmp_path / "replies.csv", index=False)
         import_file(tmp_path / "replies.csv", kind="number", out=tmp_path / "imported")
         assert set(later_answers(tmp_path / "imported")) == {"36"}
+
+
+def test_a_regrade_of_long_replies_takes_a_few_items_at_a_time(tmp_path, monkeypatch):
+    receive, regrade_items, items_at_once = Scheduler._receive, regrading._regrade_items, []
+
+    def at_length(scheduler, reply):
+        receive(scheduler, replace(reply, text=f"Reply {reply.id}. {'Five rows. ' * 1000}\nFINAL: 30"))
+
+    def counting(log, group, stale, result):
+        items_at_once.append(stale["item_id"].nunique())
+        regrade_items(log, group, stale, result)
+
+    monkeypatch.setattr(Scheduler, "_receive", at_length)
+    run(tmp_path, prompt="reason_first", team_sizes=[3], rounds=2)
+    monkeypatch.setattr(regrading, "GRADER_VERSION", regrading.GRADER_VERSION + 1)
+    monkeypatch.setattr(regrading, "_BYTES_AT_ONCE", 50_000)  # One item's six replies are 66,000 bytes.
+    monkeypatch.setattr(regrading, "_regrade_items", counting)
+    regraded = regrading.regrade(tmp_path / "logs")
+    assert len(items_at_once) > 1 and set(items_at_once) == {1}
+    assert regraded.graded == regraded.rows and regraded.changed_answers == 0
