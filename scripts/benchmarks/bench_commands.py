@@ -6,7 +6,7 @@ Each step is a process of its own, start-up and children included, and each figu
 With --against, the two checkouts take turns, each on a log that it wrote, and a ratio is ours over the other's.
 A step that the other lacks or fails has no ratio. A peak is that of the largest process.
 
-small, large            3,000 and 30,000 replies of 16 tokens: one and two models, on a task of votes and one of estimates
+small, large            3,000 and 30,000 replies of 16 tokens: one or two models, on votes and on estimates
 small-long, large-long  the same with 30,000 and 2,000 tokens
 many-models             24 models on one task of 40 items (only if named)
 paper-cell              one model on one task at the paper's size, 1.4 million replies (only if named)
