@@ -184,7 +184,7 @@ def _regrade_group(log: Log, group: Group, items: Collection[int] | None, result
         raise SteinerscaleError(f"{group.task} is of kind '{kind}', which a plugin defines. Name it with --plugin.")
     sizes = rows["item_id"].value_counts()[stale["item_id"].unique()]
     # A batch holds the texts of its earlier rounds, so long replies make it smaller.
-    rows_at_once = min(_ROWS_AT_ONCE, _BYTES_AT_ONCE / log.generations.row_bytes(group.team.id))
+    rows_at_once = min(_ROWS_AT_ONCE, log.generations.rows_fitting(_BYTES_AT_ONCE, [group.team.id]))
     for _, batch in sizes.groupby(sizes.cumsum() // rows_at_once):
         _regrade_items(log, group, stale[stale["item_id"].isin(batch.index)], result)
 

@@ -9,7 +9,7 @@ import re
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
@@ -431,9 +431,10 @@ class Store:
 
         return self._despite_merges(newest)
 
-    def row_bytes(self, team_id: str) -> float:
-        """About how large a team's rows are, replies included, where they are largest. It reads no file."""
-        return max((file.row_bytes for file in self._by_team[team_id]), default=1)
+    def rows_fitting(self, size: int, team_ids: Iterable[str]) -> int:
+        """About how many of these teams' largest rows, replies included, fit in `size` bytes. It reads no file."""
+        largest = max((file.row_bytes for team_id in team_ids for file in self._by_team[team_id]), default=1)
+        return max(1, int(size / largest))
 
     def responses(self, team_id: str, rows: pa.Table) -> Iterator[tuple[int, str]]:
         """The `response` of each of these rows, with its position among them, in the order of the files.

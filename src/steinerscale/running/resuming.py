@@ -242,7 +242,7 @@ def _count_block(grid: Grid, team: Team, block: Block, logged: _Logged) -> Pendi
 
 def ready_turns(grid: Grid, log: Log, unit: WorkUnit) -> Iterator[Turn]:
     """The unfinished turns that the log alone makes ready. Those that wait for them are in their `waiting`."""
-    most_texts = _BYTES_AT_ONCE / max(map(log.generations.row_bytes, unit.team_ids))
+    most_texts = log.generations.rows_fitting(_BYTES_AT_ONCE, unit.team_ids)
     for blocks in unit.batches(grid, _ROWS_RECALLED_AT_ONCE):
         logged = _Logged(log, unit, blocks, (*REPLY_KEY, *_RECALLED))
         unfinished: list[Turn] = []

@@ -13,7 +13,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -177,8 +176,7 @@ def _read_inputs(log: Log, lacking: Lacking) -> Iterator[_Input]:
 
 def _with_responses(log: Log, rows: pd.DataFrame) -> Iterator[Any]:
     """Each row as a named tuple of plain values, with its `response`. The texts are read a batch at a time."""
-    largest = max((log.generations.row_bytes(team_id) for team_id in rows["team_id"].unique()), default=1)
-    size = int(np.clip(_BYTES_AT_ONCE // largest, 1, _ROWS_AT_ONCE))
+    size = min(_ROWS_AT_ONCE, log.generations.rows_fitting(_BYTES_AT_ONCE, rows["team_id"].unique()))
     for start in range(0, len(rows), size):
         batch = rows.iloc[start : start + size]
         texts = [""] * len(batch)
