@@ -17,6 +17,11 @@ install_with() {
   echo "Installing steinerscale[$1] into .venv" >&2
   # The release of torch that the tests are run with, unless the environment has its own.
   .venv/bin/python -m pip show -q torch 2>/dev/null || .venv/bin/python -m pip install -q --no-compile "torch==2.13.0"
-  .venv/bin/python -m pip install -q --no-compile -e ".[$1]"
+  if [[ $1 == *dev* ]]; then # The tests need uv anyway, and it installs several times faster.
+    .venv/bin/python -m pip install -q uv
+    .venv/bin/uv pip install -q --python .venv/bin/python -e ".[$1]"
+  else
+    .venv/bin/python -m pip install -q --no-compile -e ".[$1]"
+  fi
   cp pyproject.toml "$stamp"
 }
