@@ -1,5 +1,7 @@
 """Where in a reply the answer is."""
 
+import re
+
 import pytest
 
 from steinerscale.grading import grade, visible_span
@@ -250,3 +252,42 @@ def test_place_of_the_answer(response, piece, value, first):
 )
 def test_what_peers_may_see(response, visible):
     assert response[slice(*visible_span(response))] == visible
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "reference"),
+    [
+        *(
+            (kind, line, reference)
+            for kind in ("number", "estimate", "math")
+            for line, reference in {
+                "1.332 * 10^3": "1332",
+                "1.332*10**3": "1332",
+                "10^3": "1000",
+                "5e-2": "0.05",
+                "5e+2": "500",
+                "1332.5": "1332.5",
+                "~1332": "1332",
+            }.items()
+        ),
+        ("number", "-1_332", "-1332"),
+        ("number", "**1332**", "1332"),
+        ("estimate", "2 * 10**-3", "0.002"),
+        ("math", "52_8", "52_8"),
+        ("math", "x^2 + 2*x - 1", "x^2+2x-1"),
+        ("choice", "**B**", "B"),
+        ("choice", "B. two", "B"),
+        ("text", "St. Louis", "St. Louis"),
+        ("text", "Spider-Man", "Spiderman"),
+    ],
+)
+def test_signs_that_are_escaped_for_markdown_read_as_plain_ones(kind, line, reference):
+    choices = ["one", "two"] if kind == "choice" else None
+    escaped = re.sub(r"([-+*^._~])", r"\\\1", line)
+    plain = grade(kind, f"FINAL: {line}", reference, choices)
+    assert plain.correct
+    assert grade(kind, f"FINAL: {escaped}", reference, choices).answer == plain.answer
+
+
+def test_a_matrix_row_may_start_with_a_minus():
+    assert grade("math", r"FINAL: \begin{pmatrix}1\\-2\end{pmatrix}", r"\begin{pmatrix} 1 \\ -2 \end{pmatrix}").correct

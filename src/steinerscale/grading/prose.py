@@ -97,9 +97,12 @@ ANSWER_LEAD_IN = (
 )
 ANSWER_TAG = r"(?:(?:final|my|correct|short)[ _-]?)?(?:answer(?:_\w+)?|ans|final|choice|letter)"
 """A pattern for the name of a tag that holds an answer, as in `<final_answer>`."""
+MARKDOWN_ESCAPE = r"(?<!\\)\\(?=[-+*^._~])"
+"""A pattern for the backslash that keeps a sign from being read as Markdown. Two of them end a row in LaTeX."""
 MARKUP = (
     r"\\(?:boxed|fbox|text(?:bf|it|rm|normal)?|math(?:rm|bf|it|sf)|mbox|operatorname|bm|boldsymbol)\s*(?=\{)"
     rf"|\\(?:left|right|displaystyle)\b|\\[()\[\]!]|</?(?i:{ANSWER_TAG}|b|strong|em)>|<\|\w+_of_box\|>|[`\u200b\ufeff]"
+    rf"|{MARKDOWN_ESCAPE}"
 )
 NEGATION = re.compile(
     r"\b(?:not|no(?! longer)|never|nothing|none|neither|cannot|wrong|incorrect|unlikely|impossible)\b"
