@@ -5,6 +5,7 @@ import re
 import pytest
 
 from steinerscale.grading import grade, visible_span
+from steinerscale.grading.grader import NO_REFERENCE
 
 REPLIES = {
     # The order of evidence
@@ -271,7 +272,11 @@ def test_what_peers_may_see(response, visible):
             }.items()
         ),
         ("number", "-1_332", "-1332"),
-        ("number", "**1332**", "1332"),
+        *(
+            (kind, line.format(answer), answer)
+            for kind, answer in {"number": "1332", "math": "x+1", "text": "Paris", "list": "cat, dog"}.items()
+            for line in ("**{}**", "_{}_", "{}.", "**{}**. Reason: it is so.")
+        ),
         ("estimate", "2 * 10**-3", "0.002"),
         ("math", "52_8", "52_8"),
         ("math", "x^2 + 2*x - 1", "x^2+2x-1"),
@@ -287,6 +292,25 @@ def test_signs_that_are_escaped_for_markdown_read_as_plain_ones(kind, line, refe
     plain = grade(kind, f"FINAL: {line}", reference, choices)
     assert plain.correct
     assert grade(kind, f"FINAL: {escaped}", reference, choices).answer == plain.answer
+
+
+def test_the_place_of_an_answer_counts_the_backslashes_before_it():
+    reply = r"FINAL: \*\*St\. Louis\*\*\. Reason: the arch."
+    assert reply[slice(*grade("text", reply, "St. Louis").value_span)] == r"St\. Louis"
+
+
+def test_a_reference_may_have_the_same_escapes_as_the_reply():
+    assert grade("text", r"FINAL: \_\_init\_\_ or a\_b", r"\_\_init\_\_ or a\_b").correct
+
+
+def test_factors_may_be_escaped_for_markdown():
+    reply = "MULTIPLY: 2 * 10**3\nMULTIPLY: 5".replace("*", r"\*")
+    assert grade("estimate", reply, "1e4", reader="logcalc").log10 == pytest.approx(4)
+
+
+def test_a_program_keeps_its_backslashes():
+    program = 'def is_star(text):\n    return re.fullmatch(r"\\*", text)'
+    assert r"\*" in grade("code", f"```python\n{program}\n```", NO_REFERENCE).answer
 
 
 def test_a_matrix_row_may_start_with_a_minus():

@@ -26,7 +26,7 @@ from steinerscale.grading.kinds.number import split_quantity
 from steinerscale.grading.result import Grade
 from steinerscale.grading.visible import opening_span, visible_span
 
-GRADER_VERSION: int = 5
+GRADER_VERSION: int = 6
 """Raised whenever some reply would be graded differently, so that two graders' results are never mixed."""
 
 __all__ = [

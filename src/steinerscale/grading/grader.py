@@ -19,6 +19,7 @@ from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Judge, Rubric, 
 from steinerscale.grading.kinds.number import estimate_key, number_key
 from steinerscale.grading.markers import corrected, last_box, marked_answer, one_word_answer, opening_answer
 from steinerscale.grading.patterns import PATTERNS_VERSION
+from steinerscale.grading.prose import MARKDOWN_ESCAPE, Rewriter
 from steinerscale.grading.result import (
     BARE,
     CUT_OFF,
@@ -34,6 +35,7 @@ from steinerscale.grading.result import (
     Found,
     Grade,
     Passage,
+    Reading,
     Unreadable,
     Verdict,
 )
@@ -55,6 +57,7 @@ _UNIT_IN_BRACKETS = re.compile(r"^(\W{0,2}\d[\d.,/]*) ?\(([^\W\d]{2}[^\d()+*=]*(
 _FIRST_LINE = re.compile(r"\s*+[^\n]++\n")
 # A line that opens a formula or a numbered list is read with those that follow it.
 _RUNS_OVER = re.compile(r"\\begin(?!.*\\end)|\\\[(?!.*\\\])|^[^$\n]*\$\$(?!.*\$\$)|:\W*1[.)] +\S", re.MULTILINE)
+_unescaped = Rewriter({MARKDOWN_ESCAPE: ""})
 
 
 def grade(
@@ -278,7 +281,7 @@ def _cached_rubric(
     """How one item's replies are read and judged. A reference that cannot be used is a SteinerscaleError."""
     asked = Question(question, choices, unit)
     if reference == NO_REFERENCE:
-        return Rubric(kind.reader(asked), lambda key: WRONG)
+        return Rubric(_reader_of_replies(kind, kind.reader(asked)), lambda key: WRONG)
     reference = "" if reference is None else str(reference).strip()
     answers = [reference] if kind.whole_reference else accepted_answers(reference)
     answers = [final_answer(kind.name, answer.strip()) for answer in answers]
@@ -290,9 +293,28 @@ def _cached_rubric(
             f"The reference has {longest:,} characters, and an answer may have {MAX_ANSWER_LENGTH:,}. "
             "Give the answer alone, or put it in \\boxed{}."
         )
+    if kind.in_markdown:
+        answers = [re.sub(MARKDOWN_ESCAPE, "", answer) for answer in answers]
     rubrics = [kind.rubric(answer, asked) for answer in answers]
+    read = _reader_of_replies(kind, rubrics[0].read)
     if len(rubrics) == 1:
-        return rubrics[0]
+        return Rubric(read, rubrics[0].judge)
     if kind.approximate:
         raise SteinerscaleError("An estimate has one reference, from which its error is measured, not a list.")
-    return Rubric(rubrics[0].read, lambda key: Verdict(any(judge(key).correct for _, judge in rubrics)))
+    return Rubric(read, lambda key: Verdict(any(judge(key).correct for _, judge in rubrics)))
+
+
+@lru_cache(maxsize=1024)  # Items that share a reader also share what `_answer_on_first_line` has cached.
+def _reader_of_replies(kind: AnswerKind, read: AnswerReader) -> AnswerReader:
+    """The kind's reader, which sees signs that are escaped for Markdown as plain ones."""
+
+    def read_unescaped(text: str, form: Form) -> Reading | str:
+        if "\\" not in text:
+            return read(text, form)
+        plain = _unescaped(text)
+        reading = read(plain.text, form)
+        if isinstance(reading, str):
+            return reading
+        return Reading(reading.key, *plain.original(*reading.span), reading.worked)
+
+    return read_unescaped if kind.in_markdown else read

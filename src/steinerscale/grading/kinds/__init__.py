@@ -71,6 +71,11 @@ class AnswerKind:
         return not (self.in_digits or self.in_formulas or self.has_choices)
 
     @property
+    def in_markdown(self) -> bool:
+        r"""Whether `\*` is a star. In a program or a plugin's answer, the backslash may matter."""
+        return not self.whole_reply and not ANSWER_KINDS.origin(self.name)
+
+    @property
     def digest(self) -> str | None:
         """The digest of the plugin that defines the kind, with its data, or None if it is built in."""
         plugin = ANSWER_KINDS.origin(self.name)

@@ -9,7 +9,6 @@ from steinerscale.grading.kinds import ANSWER_KINDS, MAX_BARE_WORDS, AnswerKind,
 from steinerscale.grading.patterns import WORDS
 from steinerscale.grading.prose import (
     ANSWER_LEAD_IN,
-    MARKDOWN_ESCAPE,
     closing_brace,
     has_two_cases,
     trimmed,
@@ -81,7 +80,6 @@ def text_key(text: str) -> str:
         return verdict.key
     if text.isascii() and text.replace(" ", "").isalnum():  # Only for speed.
         return _without_articles(text.lower())
-    text = re.sub(MARKDOWN_ESCAPE, "", text)
     text = " ".join(normalize("NFKD", text).casefold().translate(_PLAIN_LETTERS).split())
     if _SYMBOLIC.match(text) or not re.search(r"[^\W_]", text):
         return normalize("NFC", text)  # The marks are the answer.

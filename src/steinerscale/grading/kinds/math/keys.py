@@ -9,7 +9,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from steinerscale.grading.kinds.numerals import FRACTION
-from steinerscale.grading.prose import MARKDOWN_ESCAPE, SCALE, closing_brace, power_of
+from steinerscale.grading.prose import SCALE, closing_brace, power_of
 
 _TRIGONOMETRIC = ("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "sin", "cos", "tan", "cot", "sec", "csc")
 FUNCTIONS = (*_TRIGONOMETRIC, "log", "ln", "exp")
@@ -46,7 +46,6 @@ _REWRITES = [
         (r"(?<=\d)(?:\{,\}(?:\\!)?|,\\! ?|\\,|[\u2009\u202f])(?=\d{3}(?!\d))", ""),
         (r"\\\\(?=[a-z]{2})(?!.*\\end)", r"\\"),  # a backslash that was escaped twice
         (r"\\\\(?:\[\d+(?:pt|ex|mm)\])?", "¶"),  # a matrix's rows
-        (MARKDOWN_ESCAPE, ""),
         (r"\\[,;: ]|[~\s]|\\(?:begin|end)\{(?:align|equation)\*?\}", " "),
         (r"\\[()\[\]!]|[.,](?=\$$)|\\?[$%€£]|`|</?answer>|<\|\w+_of_box\|>", ""),
         (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|\\circ\b", "°"),
