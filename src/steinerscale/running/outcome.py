@@ -207,6 +207,10 @@ def _generation_lines(model: str, tally: Tally, out: Path) -> Iterator[str]:
         yield "  Many round-1 replies repeat a teammate's word for word, which leaves a team little to add."
 
 
+def _rounded_rate(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+
+
 class ProgressDisplay:
     """A progress bar on a terminal or in a notebook, and a plain line now and then anywhere else."""
 
@@ -277,8 +281,8 @@ class ProgressDisplay:
             return "measuring the rate"
         rate = (self._done - done) / (now - since)
         left = duration(max(0, self._total - self._done) / rate)
-        shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-        return f"{shown}/s, {(self._tokens - tokens) / (now - since):,.0f} tokens/s, {left} left"
+        token_rate = (self._tokens - tokens) / (now - since)
+        return f"{_rounded_rate(rate)}/s, {_rounded_rate(token_rate)} tokens/s, {left} left"
 
     def _show_in_notebook(self, figures: str) -> None:
         """Replace one output of the cell. Rich's own bar would need ipywidgets there."""

@@ -29,3 +29,14 @@ def test_every_estimate_is_near_the_truth_when_replies_come_in_bursts(monkeypatc
     for now, left in shown:
         truth = batches * batch_seconds - now
         assert left == pytest.approx(truth, rel=0.35, abs=1.4 * batch_seconds)
+
+
+def test_a_slow_run_shows_its_rates_as_fractions(monkeypatch):
+    clock, lines = SimpleNamespace(now=0.0), []
+    monkeypatch.setattr(outcome, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(outcome, "note", lines.append)
+    display = outcome.ProgressDisplay(100)
+    display.loaded(8)
+    clock.now = 100.0
+    display.advance(8, 40)
+    assert "0.08/s, 0.4 tokens/s" in lines[-1]
