@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from reports import overview, real
 from studies import run
-from synthetic import SyntheticLog, row, rows
+from synthetic import SyntheticLog, condition, row, rows
 
 from steinerscale.reporting.latex import findings_latex
 from steinerscale.reporting.printed import summary_lines
@@ -156,6 +156,17 @@ def test_the_better_use_of_a_budget_is_named_only_if_an_interval_shows_it(tmp_pa
         "100.0% against 50.0%, or +50.0 points."
     )
     assert (sentence in Said(tmp_path, prices=prices, budgets=[9e-6]).sentences) == wins
+
+
+def test_a_budget_that_another_prompt_wins_names_both_prompts(tmp_path):
+    log = SyntheticLog(tmp_path, 60)
+    log.add(items([0] * 6, [1] * 6, times=30), prompt_tokens=1, output_tokens=1)
+    log.add(np.zeros((60, 1), int), under=condition(prompt="reason_first"), prompt_tokens=1, output_tokens=7)
+    sentence = (
+        "For up to 9 tokens per item, 1 × model under reason first (temperature 0.4) beats the best plain vote that it "
+        "is set against, 4 × model under answer first (temperature 0.4): 100.0% against 50.0%, or +50.0 points."
+    )
+    assert sentence in Said(tmp_path, budgets=[9]).sentences
 
 
 @pytest.mark.parametrize(("bias", "noise", "verdict"), [(3, 0.5, "bias"), (0, 4, "noise")])

@@ -202,7 +202,7 @@ def records(frame: pd.DataFrame) -> list[Any]:
 
 
 def _read_claims(tables: AnalyzedLog, short: ShortNames) -> list[_Claim]:
-    claims, rows_of_way, ways = records(tables["answer"]), defaultdict(list), {}
+    claims, rows_of_way, ways, ways_with_condition = records(tables["answer"]), defaultdict(list), {}, {}
     if named := {claim.way for claim in claims}.union(claim.baseline for claim in claims) - {None}:
         for row in records(tables["ways"][tables["ways"]["way"].isin(named)]):
             rows_of_way[row.way].append(row)
@@ -214,8 +214,13 @@ def _read_claims(tables: AnalyzedLog, short: ShortNames) -> list[_Claim]:
         method = short.way(first.protocol, None, first.selector, first.verifier)
         values = {row.metric: row.value for row in rows if row.value is not None}
         ways[way_id] = _Way(method, name, first.n, first.items, values)
+        ways_with_condition[way_id] = ways[way_id]._replace(name=f"{name} under {short(first.condition)}")
+    conditions = Counter(task for task, _ in {(claim.task, claim.condition) for claim in claims})
     for claim in claims:
-        claim.way, claim.baseline = ways.get(claim.way), ways.get(claim.baseline)
+        # A budget is the one question that is asked across conditions, and the prompt may be what wins it.
+        across_conditions = claim.question == "budget" and conditions[claim.task] > 1
+        by_id = ways_with_condition if across_conditions else ways
+        claim.way, claim.baseline = by_id.get(claim.way), by_id.get(claim.baseline)
         value, low, high = (math.nan if end is None else end for end in (claim.value, claim.low, claim.high))
         claim.estimate = Estimate(value, low, high)
     return claims
