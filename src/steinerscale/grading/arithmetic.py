@@ -23,7 +23,7 @@ from steinerscale.grading.kinds.numerals import (
     plain_numerals,
     with_multiple,
 )
-from steinerscale.grading.prose import MARKDOWN_ESCAPE
+from steinerscale.grading.prose import without_escapes
 from steinerscale.grading.result import (
     CUT_OFF,
     MATH_ERROR,
@@ -277,7 +277,7 @@ def multiply_factors(text: str, truncated: bool) -> Decimal:
     if truncated:
         # Even after a whole line, more factors may have been on their way.
         raise Unreadable(CUT_OFF)
-    text = re.sub(MARKDOWN_ESCAPE, "", text)
+    text = without_escapes(text).text
     operations = list(_OPERATION.finditer(text))
     if len(operations) > _MAX_FACTORS:
         raise Unreadable(TOO_LARGE)

@@ -19,7 +19,7 @@ from steinerscale.grading.kinds import ANSWER_KINDS, AnswerKind, Judge, Rubric, 
 from steinerscale.grading.kinds.number import estimate_key, number_key
 from steinerscale.grading.markers import corrected, last_box, marked_answer, one_word_answer, opening_answer
 from steinerscale.grading.patterns import PATTERNS_VERSION
-from steinerscale.grading.prose import MARKDOWN_ESCAPE, Rewriter
+from steinerscale.grading.prose import without_escapes
 from steinerscale.grading.result import (
     BARE,
     CUT_OFF,
@@ -57,7 +57,6 @@ _UNIT_IN_BRACKETS = re.compile(r"^(\W{0,2}\d[\d.,/]*) ?\(([^\W\d]{2}[^\d()+*=]*(
 _FIRST_LINE = re.compile(r"\s*+[^\n]++\n")
 # A line that opens a formula or a numbered list is read with those that follow it.
 _RUNS_OVER = re.compile(r"\\begin(?!.*\\end)|\\\[(?!.*\\\])|^[^$\n]*\$\$(?!.*\$\$)|:\W*1[.)] +\S", re.MULTILINE)
-_unescaped = Rewriter({MARKDOWN_ESCAPE: ""})
 
 
 def grade(
@@ -294,7 +293,7 @@ def _cached_rubric(
             "Give the answer alone, or put it in \\boxed{}."
         )
     if kind.in_markdown:
-        answers = [re.sub(MARKDOWN_ESCAPE, "", answer) for answer in answers]
+        answers = [without_escapes(answer).text for answer in answers]
     rubrics = [kind.rubric(answer, asked) for answer in answers]
     read = _reader_of_replies(kind, rubrics[0].read)
     if len(rubrics) == 1:
@@ -311,7 +310,7 @@ def _reader_of_replies(kind: AnswerKind, read: AnswerReader) -> AnswerReader:
     def read_unescaped(text: str, form: Form) -> Reading | str:
         if "\\" not in text:
             return read(text, form)
-        plain = _unescaped(text)
+        plain = without_escapes(text)
         reading = read(plain.text, form)
         if isinstance(reading, str):
             return reading

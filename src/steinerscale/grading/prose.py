@@ -224,3 +224,6 @@ class Rewriter:
             return new
 
         return Rewritten(self._pattern.sub(replacement, text), edits)
+
+
+without_escapes = Rewriter({MARKDOWN_ESCAPE: ""})
