@@ -40,12 +40,16 @@ class _Way(NamedTuple):
     """Such as "debate" or "a vote by confidence"."""
     name: str
     """Such as "5 × small, debate, round 3"."""
+    condition: str
     n: int
     items: int
     values: dict[str, float]
 
     def share(self, metric: str) -> str:
         return plain(self.values[metric], "share") if metric in self.values else ""
+
+    def named_with_condition(self) -> "_Way":
+        return self._replace(name=f"{self.name} under {self.condition}")
 
 
 class _Team(NamedTuple):
@@ -202,10 +206,12 @@ def records(frame: pd.DataFrame) -> list[Any]:
 
 
 def _read_claims(tables: AnalyzedLog, short: ShortNames) -> list[_Claim]:
-    claims, rows_of_way, ways, ways_with_condition = records(tables["answer"]), defaultdict(list), {}, {}
+    claims = records(tables["answer"])
+    rows_of_way = defaultdict(list)
     if named := {claim.way for claim in claims}.union(claim.baseline for claim in claims) - {None}:
         for row in records(tables["ways"][tables["ways"]["way"].isin(named)]):
             rows_of_way[row.way].append(row)
+    ways = {}
     for way_id, rows in rows_of_way.items():
         first = rows[0]  # That of its score.
         name = f"{first.n} × {short(first.team)}"
@@ -213,14 +219,16 @@ def _read_claims(tables: AnalyzedLog, short: ShortNames) -> list[_Claim]:
             name += f", {short.way(first.protocol, first.round, first.selector, first.verifier)}"
         method = short.way(first.protocol, None, first.selector, first.verifier)
         values = {row.metric: row.value for row in rows if row.value is not None}
-        ways[way_id] = _Way(method, name, first.n, first.items, values)
-        ways_with_condition[way_id] = ways[way_id]._replace(name=f"{name} under {short(first.condition)}")
+        ways[way_id] = _Way(method, name, short(first.condition), first.n, first.items, values)
     conditions = Counter(task for task, _ in {(claim.task, claim.condition) for claim in claims})
     for claim in claims:
+        claim.way, claim.baseline = ways.get(claim.way), ways.get(claim.baseline)
         # A budget is the one question that is asked across conditions, and the prompt may be what wins it.
-        across_conditions = claim.question == "budget" and conditions[claim.task] > 1
-        by_id = ways_with_condition if across_conditions else ways
-        claim.way, claim.baseline = by_id.get(claim.way), by_id.get(claim.baseline)
+        if claim.question == "budget" and conditions[claim.task] > 1:
+            if claim.way:
+                claim.way = claim.way.named_with_condition()
+            if claim.baseline:
+                claim.baseline = claim.baseline.named_with_condition()
         value, low, high = (math.nan if end is None else end for end in (claim.value, claim.low, claim.high))
         claim.estimate = Estimate(value, low, high)
     return claims
