@@ -53,3 +53,41 @@ def test_a_log_goes_on_as_it_began_on_any_cpu_and_under_any_label(run_on, first_
     assert dtype_of(second) == dtype_of(first)
     assert (first.generations, second.generations) == (2, 2)
     assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(1,), (40,), (3, 9)])
+def test_16_bits_on_a_cpu_without_them_give_the_exact_product_rounded_once(monkeypatch, dtype, bias, shape):
+    import torch
+
+    from steinerscale.engines.transformers import precision
+
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(precision, "_BLOCK_SIZE", 7 * 64)  # several blocks, and a short one last
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 30, bias=bias, dtype=getattr(torch, dtype)).requires_grad_(False)
+    layer.dtype = layer.weight.dtype
+    # Whole numbers, whose sums are exact in float32 but too long for 16 bits.
+    for parameter in layer.parameters():
+        parameter.random_(0, 30)
+    inputs = torch.randint(0, 30, (*shape, 64)).to(layer.dtype)
+    exact = inputs.long() @ layer.weight.long().T + (layer.bias.long() if bias else 0)
+
+    precision.speed_up_16_bits(layer)
+
+    assert not torch.equal(exact, exact.to(layer.dtype).long())
+    assert layer(inputs).dtype == layer.dtype
+    assert torch.equal(layer(inputs), exact.to(layer.dtype))
+
+
+@pytest.mark.parametrize(("has_bfloat16", "multiplied_in"), [(True, "bfloat16"), (False, "float32")])
+def test_bfloat16_is_not_left_to_the_slow_emulation(run_on, has_bfloat16, multiplied_in):
+    from torch.profiler import profile
+
+    run_on(has_bfloat16=True)
+    with profile(record_shapes=True) as profiled:
+        assert dtype_of(run_on(has_bfloat16=has_bfloat16, limit=2)) == "bfloat16"
+    products = [event for event in profiled.events() if event.name == "aten::mm"]
+    longest = max(products, key=lambda event: event.input_shapes[0][0])
+    assert longest.input_dtypes[0] == {"bfloat16": "c10::BFloat16", "float32": "float"}[multiplied_in]

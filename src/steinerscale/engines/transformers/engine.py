@@ -18,6 +18,7 @@ from steinerscale.engines.local.hub import fetch_model, load_adapter, reported_a
 from steinerscale.engines.transformers import TransformersOptions
 from steinerscale.engines.transformers.continuous import continuous_decoder
 from steinerscale.engines.transformers.decoding import Classifier, Decoder, Draft, LockstepDecoder
+from steinerscale.engines.transformers.precision import auto_dtype, speed_up_16_bits
 from steinerscale.errors import SteinerscaleError
 
 
@@ -91,7 +92,7 @@ def _load(source: ModelSource, options: TransformersOptions) -> Any:
     loader: Any = AutoModelForSequenceClassification if source.classifier else _model_class(config)
     model, loading = loader.from_pretrained(
         folder,
-        dtype=_cpu_dtype(source, config) if (options.dtype, device) == ("auto", "cpu") else options.dtype,
+        dtype=auto_dtype(source, config) if (options.dtype, device) == ("auto", "cpu") else options.dtype,
         trust_remote_code=options.trust_remote_code,
         output_loading_info=True,
     )
@@ -105,6 +106,8 @@ def _load(source: ModelSource, options: TransformersOptions) -> Any:
         with reported_as(f"The adapter {source.adapter} does not fit {source.id}"):
             warnings.filterwarnings("error", ".*missing adapter keys")  # or it would quietly do nothing
             model = PeftModel.from_pretrained(model, str(adapter.folder)).get_base_model()
+    if device == "cpu":
+        speed_up_16_bits(model)
     return model.to(device).eval()
 
 
@@ -116,15 +119,6 @@ def _model_class(config: Any) -> Any:
     is_multimodal = config.model_type in modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES
     has_text_class = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     return AutoModelForMultimodalLM if is_multimodal and not has_text_class else AutoModelForCausalLM
-
-
-def _cpu_dtype(source: ModelSource, config: Any) -> str:
-    """What `dtype: auto` stands for on a CPU."""
-    if source.logged_dtype:
-        return source.logged_dtype
-    stored_in_bfloat16 = torch.bfloat16 in (config.dtype, config.get_text_config().dtype)
-    # Other CPUs only emulate it, several times slower than float32.
-    return "bfloat16" if stored_in_bfloat16 and torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
 def _decoder(model: Any, options: TransformersOptions) -> Decoder:
