@@ -21,7 +21,7 @@ def auto_dtype(source: ModelSource, config: Any) -> str:
 
 
 def speed_up_16_bits(model: Any) -> None:
-    """Have a 16-bit model multiply in float32, unless the CPU has its format. torch's own emulation is far slower.
+    """Have a 16-bit model multiply in float32, except in bfloat16 on AVX-512 BF16. torch's emulation is far slower.
 
     The precision stays the same: 16-bit hardware also sums exact products in float32, and rounds the result once.
     """
